@@ -1,0 +1,34 @@
+"""The C extensions. Everything else is in pyproject.toml."""
+
+import sysconfig
+
+from setuptools import Extension, setup
+
+# Free-threaded builds of Python have no stable ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+
+def extension(name: str, sources: list[str], headers: list[str]) -> Extension:
+    return Extension(
+        name,
+        sources,
+        depends=headers,
+        define_macros=[("Py_LIMITED_API", "0x030A0000")] if STABLE_ABI else [],
+        py_limited_api=STABLE_ABI,
+        optional=True,  # without a compiler the Python twins take over
+    )
+
+
+CHROME = "tb_plugin/backend/readers/chrome"
+
+setup(
+    ext_modules=[
+        extension(
+            "tb_plugin.backend.readers.chrome._scanner",
+            [f"{CHROME}/_scanner.c"],
+            [f"{CHROME}/{name}.h" for name in ("scan_events", "scan_json", "scan_memory")],
+        ),
+        extension("tb_plugin.sampler._sweeps", ["tb_plugin/sampler/_sweeps.c"], []),
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp310"}} if STABLE_ABI else {},
+)

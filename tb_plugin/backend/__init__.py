@@ -1,0 +1,1 @@
+"""Reads traces, stores them as columns, and answers questions about them."""

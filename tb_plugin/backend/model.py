@@ -1,0 +1,146 @@
+"""The one model into which readers fold every format. Times are ns from the trace's origin."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_plugin.sampler.arrays import Array, Bools, Floats, Ints
+
+NO_STRING = -1
+
+
+class Kind(IntEnum):
+    OTHER = 0
+    OPERATOR = 1
+    ANNOTATION = 2
+    PYTHON_FRAME = 3
+    RUNTIME_CALL = 4
+    KERNEL = 5
+    COPY = 6
+    MEMSET = 7
+    GPU_ANNOTATION = 8
+    GPU_SYNC = 9
+    OVERHEAD = 10
+    PROFILER_MARKER = 11  # never work, and never bounds the time range
+    INSTANT = 12
+    ALLOCATION = 13
+
+
+OPERATORS = (Kind.OPERATOR, Kind.ANNOTATION)
+GPU_WORK = (Kind.KERNEL, Kind.COPY, Kind.MEMSET)
+INSTANTS = (Kind.INSTANT, Kind.ALLOCATION)
+
+
+def is_kind(kind: Array, wanted: Iterable[Kind]) -> Bools:
+    table = np.zeros(len(Kind), bool)
+    table[list(wanted)] = True
+    return table.take(kind)
+
+
+@dataclass(frozen=True)
+class Events:
+    """Slices and instants as parallel columns. Events with impossible times have no row."""
+
+    start_ns: Ints
+    duration_ns: Ints
+    kind: Array
+    thread: Ints  # position in the trace's threads
+    name: Ints  # positions in the trace's strings
+    category: Ints  # as the file spells it, for display only
+    collective: Ints  # the `Collective name` argument, or NO_STRING
+    # The innermost operator or annotation round a host event, or round the launch of GPU work.
+    # For a Python frame, its caller. NO_ROW where there is none.
+    parent: Ints
+    launch: Ints  # the runtime call that launched GPU work, or NO_ROW
+    record: Ints  # the event's number in the file, under which its args are kept
+
+
+@dataclass(frozen=True)
+class Flows:
+    """Arrows from event to event, such as forward to backward. Launches are in `Events.launch`."""
+
+    source: Ints
+    target: Ints
+    category: Ints
+
+
+@dataclass(frozen=True)
+class Closers:
+    """For slices written as a begin and an end, the end's record. Ordered by `record`."""
+
+    record: Ints
+    end_record: Ints
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Counter values, ordered by counter and then time."""
+
+    counter: Ints
+    time_ns: Ints
+    value: Floats
+
+
+@dataclass(frozen=True)
+class ArgsBlocks:
+    """Each record's args as text, NUL-terminated, in zstd frames that inflate independently."""
+
+    first_record: Ints
+    offset: Ints  # one more than there are blocks
+    compressed: Array
+
+
+class Process(NamedTuple):
+    pid: str
+    name: str | None = None
+    label: str | None = None
+
+
+class Thread(NamedTuple):
+    process: int
+    tid: str
+    name: str | None = None
+
+
+class Counter(NamedTuple):
+    process: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a whole trace. Small, so that a view over many ranks reads only this."""
+
+    rank: int | None
+    world_size: int | None
+    synthetic: bool
+    origin_ns: int  # absolute, on the clock of the machine that recorded the trace
+    duration_ns: int
+    slices: int
+    instants: int
+    counter_readings: int
+    flow_points: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class TraceColumns:
+    """A reader's result. Events are in `order_intervals` order, with threads as the groups.
+
+    Processes and threads are in display order.
+    """
+
+    facts: Facts
+    metadata: dict[str, Any]
+    strings: list[str]
+    processes: list[Process]
+    threads: list[Thread]
+    counters: list[Counter]
+    events: Events
+    flows: Flows
+    closers: Closers
+    readings: Readings
+    args: ArgsBlocks

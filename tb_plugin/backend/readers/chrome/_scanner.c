@@ -1,0 +1,121 @@
+/* The Python face of the scanner. chunk.py describes the methods, as the `Scanner` protocol. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "scan_events.h"
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *data;
+    Scanner *scanner;
+} ScannerObject;
+
+static int add_key(Scanner *s, PyObject *description) {
+    ArgKey *key = &s->keys[s->key_count];
+    const char *text;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(description, "s#ip", &text, &size, &key->column, &key->is_text)) return 0;
+    if (size >= MAX_KEY_SIZE || key->column < 0 || key->column >= MAX_ARG_KEYS)
+        return PyErr_SetString(PyExc_ValueError, "an argument's key or column is too large"), 0;
+    memcpy(key->text, text, (size_t)size);
+    key->next = s->first_key[size];
+    s->first_key[size] = ++s->key_count;
+    if (key->column >= s->arg_columns) s->arg_columns = key->column + 1;
+    return 1;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    PyObject *data, *keys;
+    if (!PyArg_ParseTuple(arguments, "SO!", &data, &PyTuple_Type, &keys)) return NULL;
+    if (PyBytes_Size(data) > INT32_MAX || PyTuple_Size(keys) > MAX_ARG_KEYS)
+        return PyErr_Format(PyExc_ValueError, "too many bytes or argument keys");
+    ScannerObject *self = (ScannerObject *)PyType_GenericAlloc(type, 0);
+    if (!self) return NULL;
+    self->data = Py_NewRef(data);
+    Scanner *s = self->scanner = calloc(1, sizeof *s);
+    int ready = s != NULL;
+    for (Py_ssize_t i = 0; ready && i < PyTuple_Size(keys); i++)
+        ready = add_key(s, PyTuple_GetItem(keys, i));
+    if (!ready) {
+        Py_DECREF(self);
+        return s ? NULL : PyErr_NoMemory();
+    }
+    s->data = (Cursor)PyBytes_AsString(data);
+    s->end = s->data + PyBytes_Size(data);
+    s->row_size = sizeof(Row) + (size_t)s->arg_columns * sizeof(int64_t);
+    return (PyObject *)self;
+}
+
+static void destroy(PyObject *object) {
+    ScannerObject *self = (ScannerObject *)object;
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    if (self->scanner) free_scanner(self->scanner);
+    Py_XDECREF(self->data);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static PyObject *scan(PyObject *self, PyObject *arguments) {
+    Scanner *s = ((ScannerObject *)self)->scanner;
+    Py_ssize_t position, stop;
+    if (!PyArg_ParseTuple(arguments, "nn", &position, &stop)) return NULL;
+    if (position < 0 || stop < 0 || position > s->end - s->data || stop > s->end - s->data)
+        return PyErr_Format(PyExc_IndexError, "the range lies outside the data");
+    Py_BEGIN_ALLOW_THREADS
+    position = scan_events(s, s->data + position, s->data + stop) - s->data;
+    Py_END_ALLOW_THREADS
+    return PyLong_FromSsize_t(position);
+}
+
+static PyObject *add_blank_row(PyObject *self, PyObject *arguments) {
+    Scanner *s = ((ScannerObject *)self)->scanner;
+    const char *args;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "y#", &args, &size)) return NULL;
+    Row *row = reserve_row(s, (size_t)size);
+    if (!row) return PyErr_NoMemory();
+    memset(row, 0, s->row_size);
+    commit_row(s, (Cursor)args, (size_t)size);
+    return PyLong_FromSize_t(s->rows.size / s->row_size - 1);
+}
+
+static PyObject *copy_of(const Buffer *buffer) {
+    return PyByteArray_FromStringAndSize((const char *)buffer->bytes, (Py_ssize_t)buffer->size);
+}
+
+static PyObject *finish(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    Scanner *s = ((ScannerObject *)self)->scanner;
+    PyObject *strings = PyList_New((Py_ssize_t)s->strings.count);
+    for (size_t i = 0; strings && i < s->strings.count; i++) {
+        const Entry *entry = (Entry *)s->strings.entries.bytes + i;
+        PyObject *text = PyUnicode_DecodeUTF8((const char *)s->strings.text.bytes + entry->offset,
+                                              (Py_ssize_t)entry->size, NULL);
+        if (!text || PyList_SetItem(strings, (Py_ssize_t)i, text)) Py_CLEAR(strings);
+    }
+    if (!strings) return NULL;
+    return Py_BuildValue("NNNN", copy_of(&s->rows), copy_of(&s->args), copy_of(&s->readings), strings);
+}
+
+static PyMethodDef methods[] = {
+    {"scan", scan, METH_VARARGS, NULL},
+    {"add_blank_row", add_blank_row, METH_VARARGS, NULL},
+    {"finish", finish, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)create}, {Py_tp_dealloc, (void *)destroy}, {Py_tp_methods, methods}, {0, NULL},
+};
+
+static PyType_Spec spec = {"tb_plugin.backend.readers.chrome._scanner.Scanner", sizeof(ScannerObject),
+                           0, Py_TPFLAGS_DEFAULT, slots};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_scanner"};
+
+PyMODINIT_FUNC PyInit__scanner(void) {
+    PyObject *module = PyModule_Create(&definition);
+    PyObject *type = module ? PyType_FromSpec(&spec) : NULL;
+    if (!type || PyModule_AddObjectRef(module, "Scanner", type)) Py_CLEAR(module);
+    Py_XDECREF(type);
+    return module;
+}

@@ -1,0 +1,51 @@
+"""The rows that the C scanner and the Python reader both fill."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.readers.notices import Notices
+from tb_plugin.sampler.arrays import Array, Floats, Ints
+
+MISSING = -(2**63)
+MAX_TIME_NS = 4 * 10**18  # a sum or a difference of two times still fits int64
+MAX_EVENT_BYTES = 64 << 20
+THREAD_SEPARATOR = "\0"
+
+
+class ArgColumn(NamedTuple):
+    """An argument read while scanning: an id, or else text that is interned."""
+
+    name: str
+    keys: tuple[str, ...]
+    is_text: bool = False
+
+
+def row_dtype(arg_columns: tuple[ArgColumn, ...]) -> np.dtype[np.void]:
+    """Mirrors `Row` in scan_events.h. `thread` is the string of pid, THREAD_SEPARATOR and tid."""
+    wide = ["ts_ns", "dur_ns", "id"]
+    narrow = ["offset", "name", "category", "thread", "phase", "unused"]
+    return np.dtype(
+        [(name, np.int64) for name in wide]
+        + [(name, np.int32) for name in narrow]
+        + [(column.name, np.int64) for column in arg_columns]
+    )
+
+
+READING_DTYPE = np.dtype([("row", np.int32), ("series", np.int32), ("number", "S32")])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The events of one chunk, in file order. Offsets count from the chunk's first byte."""
+
+    rows: Array
+    strings: list[str]
+    reading_row: Ints  # one reading for each argument of a counter event
+    reading_series: Ints
+    reading_value: Floats
+    metadata_args: list[bytes]  # the args of the `M` rows
+    args_block: bytes
+    notices: Notices
+    end: int  # the first byte not taken

@@ -1,0 +1,172 @@
+"""One chunk of bytes to one Batch: the scanner takes what it can, and Python each event it leaves."""
+
+import json
+import re
+from typing import Any, Protocol
+
+import numpy as np
+import zstandard
+
+from tb_plugin.backend.readers.chrome.batch import (
+    MISSING,
+    READING_DTYPE,
+    THREAD_SEPARATOR,
+    ArgColumn,
+    Batch,
+    row_dtype,
+)
+from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError
+from tb_plugin.backend.readers.chrome.python_reader import (
+    Event,
+    read_event,
+    to_id,
+    to_ns,
+    to_number,
+    to_text,
+)
+from tb_plugin.backend.readers.chrome.repair import repair_event
+from tb_plugin.backend.readers.notices import Notice, Notices
+from tb_plugin.sampler.native import load_extension
+
+_EXTENSION = "tb_plugin.backend.readers.chrome._scanner"
+_SEPARATORS = re.compile(rb"[ \t\r\n,]*")
+_ARGS_ZSTD_LEVEL = 1
+
+
+class Scanner(Protocol):
+    def scan(self, position: int, stop: int, /) -> int:
+        """Add a row for each event that starts before `stop`; return where the first left is."""
+
+    def add_blank_row(self, args_text: bytes, /) -> int:
+        """Keep a place for an event that Python read, and return its row."""
+
+    def finish(self) -> tuple[bytearray, bytearray, bytearray, list[str]]:
+        """The rows, their NUL-terminated args, the readings, and the strings, still escaped."""
+
+
+class _IdleScanner:
+    """Stands in for the C scanner, and leaves every event to Python."""
+
+    def __init__(self, data: bytes, row_bytes: int) -> None:
+        self._data, self._row_bytes = data, row_bytes
+        self._args, self._rows = bytearray(), 0
+
+    def scan(self, position: int, stop: int, /) -> int:
+        separators = _SEPARATORS.match(self._data, position)
+        return separators.end() if separators else position
+
+    def add_blank_row(self, args_text: bytes, /) -> int:
+        self._args += args_text + b"\0"
+        self._rows += 1
+        return self._rows - 1
+
+    def finish(self) -> tuple[bytearray, bytearray, bytearray, list[str]]:
+        return bytearray(self._rows * self._row_bytes), self._args, bytearray(), []
+
+
+def has_scanner() -> bool:
+    return load_extension(_EXTENSION) is not None
+
+
+class ChunkReader:
+    def __init__(self, arg_columns: tuple[ArgColumn, ...]) -> None:
+        self._arg_columns = arg_columns
+        self._dtype = row_dtype(arg_columns)
+        self._native = load_extension(_EXTENSION)
+        self._keys = tuple(
+            (key, position, column.is_text)
+            for position, column in enumerate(arg_columns)
+            for key in column.keys
+        )
+
+    def read(self, data: bytes, stop: int, is_last: bool) -> Batch:
+        """The events that start before `stop`, up to one that is cut off or the list's `]`."""
+        scanner: Scanner = (
+            self._native.Scanner(data, self._keys)
+            if self._native
+            else _IdleScanner(data, self._dtype.itemsize)
+        )
+        handed_off, position = _HandedOff(self._arg_columns), 0
+        while (position := scanner.scan(position, stop)) < stop and data[position] != ord("]"):
+            try:
+                event = _read_or_repair(data, position, is_last)
+            except IncompleteError:
+                break
+            for notice in event.notices:
+                handed_off.notices.add(notice, position)
+            if Notice.UNREADABLE_EVENT not in event.notices:
+                handed_off.add(scanner.add_blank_row(event.args_text), position, event)
+            position = event.end
+        return self._batch(scanner, handed_off, position)
+
+    def _batch(self, scanner: Scanner, handed_off: "_HandedOff", end: int) -> Batch:
+        row_bytes, args, reading_bytes, strings = scanner.finish()
+        rows = np.frombuffer(row_bytes, self._dtype)
+        if handed_off.rows:
+            rows[list(handed_off.rows)] = np.array(list(handed_off.rows.values()), self._dtype)
+        scanned = np.frombuffer(reading_bytes, READING_DTYPE)
+        by_python = np.array(handed_off.readings, np.float64).reshape(-1, 3)
+        reading_row = np.append(scanned["row"], by_python[:, 0].astype(np.int32))
+        by_row = np.argsort(reading_row, kind="stable")
+        metadata_rows = np.flatnonzero(rows["phase"] == ord("M")).tolist()
+        each_args = args.split(b"\0") if metadata_rows else []
+        unescaped = [json.loads(f'"{text}"') if "\\" in text else text for text in strings]
+        return Batch(
+            rows=rows,
+            strings=unescaped + list(reversed(handed_off.strings)),
+            reading_row=reading_row[by_row],
+            reading_series=np.append(scanned["series"], by_python[:, 1].astype(np.int32))[by_row],
+            reading_value=np.append(scanned["number"].astype(np.float64), by_python[:, 2])[by_row],
+            metadata_args=[bytes(each_args[row]) for row in metadata_rows],
+            args_block=zstandard.compress(args, _ARGS_ZSTD_LEVEL),
+            notices=handed_off.notices,
+            end=end,
+        )
+
+
+def _read_or_repair(data: bytes, start: int, is_last: bool) -> Event:
+    try:
+        return read_event(data, start)
+    except MalformedError:
+        return repair_event(data, start, is_last)
+
+
+class _HandedOff:
+    """Rows that Python read. Their strings count back from the end of the batch's: -1, -2, ..."""
+
+    def __init__(self, arg_columns: tuple[ArgColumn, ...]) -> None:
+        self._arg_columns = arg_columns
+        self.rows: dict[int, tuple[int, ...]] = {}
+        self.readings: list[tuple[int, int, float]] = []
+        self.strings: dict[str, int] = {}
+        self.notices = Notices()
+
+    def add(self, row: int, offset: int, event: Event) -> None:
+        field = event.fields.get
+        args = field("args")
+        args = args if isinstance(args, dict) else {}
+        phase = to_text(field("ph"))
+        self.rows[row] = (
+            to_ns(field("ts")),
+            to_ns(field("dur")),
+            to_id(field("id")),
+            offset,
+            self._intern(to_text(field("name"))),
+            self._intern(to_text(field("cat"))),
+            self._intern(to_text(field("pid")) + THREAD_SEPARATOR + to_text(field("tid"))),
+            ord(phase) if len(phase) == 1 and phase.isascii() else 0,
+            0,
+            *[self._arg(column, args) for column in self._arg_columns],
+        )
+        if phase == "C":
+            for series, value in (args or {"": None}).items():
+                self.readings.append((row, self._intern(to_text(series)), to_number(value)))
+
+    def _arg(self, column: ArgColumn, args: dict[str, Any]) -> int:
+        for key in reversed(column.keys):
+            if isinstance(value := args.get(key), str):
+                return self._intern(to_text(value)) if column.is_text else to_id(value)
+        return MISSING
+
+    def _intern(self, text: str) -> int:
+        return self.strings.setdefault(text, ~len(self.strings))

@@ -1,0 +1,151 @@
+"""Joins batches into tables by event type, with one table of strings for the whole file."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.model import NO_STRING, ArgsBlocks
+from tb_plugin.backend.readers.chrome.batch import MISSING, ArgColumn, Batch
+from tb_plugin.backend.readers.notices import Notice, Notices
+from tb_plugin.backend.readers.spill import Scratch, SpilledColumn, SpilledTable
+from tb_plugin.sampler.arrays import Array, Ints, prefix_sums
+
+MAX_RECORDS = 2**31 - 1
+
+_UNKNOWN, _EVENT, _FLOW, _OTHER = range(4)
+_TABLE_OF_PHASE = np.full(256, _UNKNOWN, np.uint8)
+_TABLE_OF_PHASE[list(b"XBEiI")] = _EVENT
+_TABLE_OF_PHASE[list(b"stf")] = _FLOW
+_TABLE_OF_PHASE[list(b"CM")] = _OTHER
+
+Columns = dict[str, Array]
+
+
+class MetadataEvent(NamedTuple):
+    name: str
+    thread: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RawTrace:
+    """Everything in the file, in its order and with its own times. `thread` is a string's id."""
+
+    strings: list[str]
+    events: Columns  # phases X, B, E, i and I
+    flow_points: Columns
+    readings: Columns
+    metadata_events: list[MetadataEvent]
+    args: ArgsBlocks
+
+
+class Collector:
+    def __init__(
+        self, scratch: Scratch, arg_columns: tuple[ArgColumn, ...], notices: Notices
+    ) -> None:
+        self._arg_columns, self._notices = arg_columns, notices
+        self._strings: dict[str, int] = {}
+        self._metadata_events: list[MetadataEvent] = []
+        self._block_records: list[int] = []
+        self._block_bytes: list[int] = []
+        self._records = 0
+        self._args = SpilledColumn(scratch, np.uint8)
+        i32, i64 = np.int32, np.int64
+        self._events = SpilledTable(
+            scratch,
+            **dict.fromkeys(("ts_ns", "dur_ns", "offset"), i64),
+            **dict.fromkeys(("name", "category", "thread", "record"), i32),
+            **{column.name: i32 if column.is_text else i64 for column in arg_columns},
+            phase=np.uint8,
+        )
+        self._flow_points = SpilledTable(
+            scratch, ts_ns=i64, id=i64, category=i32, thread=i32, opens=np.bool_
+        )
+        self._readings = SpilledTable(
+            scratch, ts_ns=i64, offset=i64, name=i32, thread=i32, series=i32, value=np.float64
+        )
+
+    def add(self, offset: int, batch: Batch) -> None:
+        rows, known = batch.rows, self._strings
+        if not len(rows):
+            return
+        if self._records + len(rows) > MAX_RECORDS:
+            raise FormatError(f"the trace has more than {MAX_RECORDS:,} events, which is the limit")
+        ids = np.array([known.setdefault(text, len(known)) for text in batch.strings], np.int32)
+        table = _TABLE_OF_PHASE.take(rows["phase"])
+        self._add_events(rows, np.flatnonzero(table == _EVENT), offset, ids)
+        points = rows.take(np.flatnonzero(table == _FLOW))
+        self._flow_points.append(
+            ts_ns=points["ts_ns"],
+            id=points["id"],
+            category=ids.take(points["category"]),
+            thread=ids.take(points["thread"]),
+            opens=points["phase"] == ord("s"),
+        )
+        if len(batch.reading_row):
+            self._add_readings(batch, offset, ids)
+        if batch.metadata_args:
+            self._add_metadata(batch)
+        if len(unknown := rows["offset"][table == _UNKNOWN]):
+            self._notices.add(Notice.UNKNOWN_PHASE, offset + int(unknown[0]), len(unknown))
+        self._args.append(np.frombuffer(batch.args_block, np.uint8))
+        self._block_bytes.append(len(batch.args_block))
+        self._block_records.append(self._records)
+        self._records += len(rows)
+
+    def finish(self) -> RawTrace:
+        offsets = prefix_sums(np.array(self._block_bytes, np.int64))
+        return RawTrace(
+            strings=list(self._strings),
+            events=self._events.finish(),
+            flow_points=self._flow_points.finish(),
+            readings=self._readings.finish(),
+            metadata_events=self._metadata_events,
+            args=ArgsBlocks(np.array(self._block_records, np.int64), offsets, self._args.finish()),
+        )
+
+    def _add_events(self, rows: Array, positions: Ints, offset: int, ids: Ints) -> None:
+        events = rows.take(positions)
+        args = {}
+        for column in self._arg_columns:
+            args[column.name] = values = events[column.name]
+            if column.is_text:
+                present = values != MISSING
+                args[column.name] = np.where(present, ids.take(values * present), NO_STRING)
+        self._events.append(
+            **{name: events[name] for name in ("ts_ns", "dur_ns", "phase")},
+            **{name: ids.take(events[name]) for name in ("name", "category", "thread")},
+            **args,
+            offset=events["offset"].astype(np.int64) + offset,
+            record=positions + self._records,
+        )
+
+    def _add_readings(self, batch: Batch, offset: int, ids: Ints) -> None:
+        events = batch.rows.take(batch.reading_row)
+        self._readings.append(
+            ts_ns=events["ts_ns"],
+            offset=events["offset"].astype(np.int64) + offset,
+            name=ids.take(events["name"]),
+            thread=ids.take(events["thread"]),
+            series=ids.take(batch.reading_series),
+            value=batch.reading_value,
+        )
+
+    def _add_metadata(self, batch: Batch) -> None:
+        events = batch.rows[batch.rows["phase"] == ord("M")]
+        for event, args_text in zip(events, batch.metadata_args, strict=True):
+            name, thread = batch.strings[event["name"]], batch.strings[event["thread"]]
+            self._metadata_events.append(MetadataEvent(name, thread, _parse_args(args_text)))
+
+
+def _parse_args(raw: bytes) -> dict[str, Any]:
+    text = raw.decode(errors="replace")
+    try:
+        args = json.loads(text)
+    except ValueError:  # already counted as unreadable; most often a name with quotes in it
+        parts = text.split('"', 3)
+        return {parts[1]: parts[3].rpartition('"')[0]} if len(parts) == 4 else {}
+    return args if isinstance(args, dict) else {}

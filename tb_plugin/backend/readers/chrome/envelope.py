@@ -1,0 +1,121 @@
+"""What surrounds the events: the metadata before and after them, or a sign of another format."""
+
+import codecs
+import json
+import re
+from typing import Any, NamedTuple
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.readers.notices import Notice, Notices
+from tb_plugin.backend.readers.source import Source
+
+MAX_ENVELOPE_BYTES = 64 << 20
+
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_PHASE_KEY = re.compile(rb'"ph"\s*:\s*"')
+_EXECUTION_TRACE = re.compile(rb'"schema"\s*:\s*"1\.[^\[]*"nodes"\s*:\s*\[')
+_KNOWN_KEY = re.compile(
+    r'"(distributedInfo|baseTimeNanoseconds|deviceProperties|schemaVersion|synthetic|trace_id'
+    r'|host_name|record_shapes|with_stack|profile_memory)"\s*:\s*'
+)
+_FIRST_READ_BYTES = 16 << 10
+_OTHER_FORMATS = (
+    (rb"version https://git-lfs", "a Git LFS pointer, not the trace itself. Run `git lfs pull`"),
+    (rb"NVIDIA Tegra Profiler", "an Nsight Systems report. Open it in Nsight Systems"),
+    (rb"SQLite format 3", "an SQLite database, not a Kineto trace"),
+    (rb"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with `zstd -d`, or use gzip"),
+    (rb"PK\x03\x04", "a zip archive. Unpack it first"),
+    (rb"(?s).{257}ustar", "a tar archive. Unpack it first"),
+    (rb"\xff\xfe|\xfe\xff|[\[{]\x00|\x00[\[{]", "UTF-16 text. Save it as UTF-8"),
+    (
+        rb"(?s)\n.{0,40}[\x00-\x08]",
+        "probably a Perfetto protobuf. Convert it with `traceconv json`, or export JSON instead",
+    ),
+)
+
+
+class Header(NamedTuple):
+    metadata: dict[str, Any]
+    is_bare_array: bool
+    events_offset: int
+    rest: bytes  # what has been read beyond the `[`
+
+
+def read_header(source: Source, notices: Notices, limit_bytes: int = MAX_ENVELOPE_BYTES) -> Header:
+    data, searched = _read_on(source, b""), 0
+    _refuse_other_formats(data)
+    text_start = len(data) - len(data.removeprefix(codecs.BOM_UTF8).lstrip())
+    opening = data[text_start : text_start + 1]
+    if not opening:
+        raise FormatError("the file is empty")
+    if opening == b"[" and _PHASE_KEY.search(data):
+        return Header({}, True, text_start + 1, data[text_start + 1 :])
+    while opening == b"{":
+        for key in _EVENTS_KEY.finditer(data, searched):
+            searched = key.end()
+            metadata = _parse_header(data[text_start:searched], text_start, notices)
+            if metadata is not None:
+                return Header(metadata, False, searched, data[searched:])
+        if _EXECUTION_TRACE.search(data, 0, _FIRST_READ_BYTES):
+            raise FormatError("an execution trace, which has no times. Open its Kineto trace")
+        if len(data) >= limit_bytes or len(more := _read_on(source, data)) == len(data):
+            break
+        data = more
+    raise FormatError('not a Kineto trace: it has no "traceEvents" list')
+
+
+def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -> dict[str, Any]:
+    """The metadata in `tail`, which starts at the `]` that closes the events."""
+    opening = "[" if is_bare_array else '{"traceEvents":['
+    text = opening + tail.decode(errors="replace")
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        notices.add(Notice.BROKEN_TAIL, offset + max(0, _error_offset(error, text) - len(opening)))
+        if stray := [key.start() for key in _PHASE_KEY.finditer(tail)]:
+            notices.add(Notice.EVENTS_IN_TAIL, offset + stray[0], len(stray))
+        return _salvage(text)
+    return {} if is_bare_array else _without_events(parsed)
+
+
+def _read_on(source: Source, data: bytes) -> bytes:
+    wanted_bytes = max(_FIRST_READ_BYTES, 2 * len(data))
+    while len(data) < wanted_bytes and (more := source.read(wanted_bytes - len(data))):
+        data += more
+    return data
+
+
+def _refuse_other_formats(data: bytes) -> None:
+    for signature, what in _OTHER_FORMATS:
+        if re.match(signature, data):
+            raise FormatError(f"this is {what}")
+
+
+def _parse_header(header: bytes, offset: int, notices: Notices) -> dict[str, Any] | None:
+    """None where the key that ends `header` lies inside some other value."""
+    text = header.decode(errors="replace")
+    try:
+        return _without_events(json.loads(text + "]}"))
+    except (ValueError, RecursionError) as error:
+        if (bad_byte := _error_offset(error, text)) >= len(header):
+            return None
+    notices.add(Notice.BROKEN_HEADER, offset + bad_byte)
+    return _salvage(text)
+
+
+def _error_offset(error: Exception, text: str) -> int:
+    return len(text[: error.pos].encode()) if isinstance(error, json.JSONDecodeError) else 0
+
+
+def _without_events(top_level: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in top_level.items() if key != "traceEvents"}
+
+
+def _salvage(text: str) -> dict[str, Any]:
+    found = {}
+    for key in _KNOWN_KEY.finditer(text):
+        try:
+            found[key[1]] = json.JSONDecoder().raw_decode(text, key.end())[0]
+        except (ValueError, RecursionError):
+            continue
+    return found

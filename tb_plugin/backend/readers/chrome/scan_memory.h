@@ -1,0 +1,82 @@
+/* Growing buffers and a table of distinct strings. A failed allocation returns NULL or -1. */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    unsigned char *bytes;
+    size_t size, capacity;
+} Buffer;
+
+/* Room for `size` more bytes at the end. The caller adds what it used to `buffer->size`. */
+static inline unsigned char *reserve(Buffer *buffer, size_t size) {
+    if (!buffer->bytes || buffer->capacity - buffer->size < size) {
+        size_t capacity = 2 * (buffer->size + size) + 4096;
+        unsigned char *bytes = realloc(buffer->bytes, capacity);
+        if (!bytes) return NULL;
+        buffer->bytes = bytes, buffer->capacity = capacity;
+    }
+    return buffer->bytes + buffer->size;
+}
+
+typedef struct {
+    uint64_t hash;
+    size_t offset, size;
+} Entry;
+
+typedef struct {
+    Buffer text, entries;
+    uint32_t *slots; /* entry number + 1, by open addressing */
+    size_t count, slot_count;
+} Strings;
+
+static inline uint64_t hash_text(const unsigned char *text, size_t size) {
+    uint64_t hash = size, word = 0;
+    if (size < 8)
+        for (size_t i = 0; i < size; i++) word = word << 8 | text[i];
+    else {
+        for (size_t i = 0; i + 8 < size; i += 8) {
+            memcpy(&word, text + i, 8);
+            hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+            hash ^= hash >> 32;
+        }
+        memcpy(&word, text + size - 8, 8);
+    }
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+    hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+
+static int grow_slots(Strings *strings) {
+    size_t slot_count = strings->slot_count ? 4 * strings->slot_count : 1024;
+    uint32_t *slots = calloc(slot_count, sizeof *slots);
+    if (!slots) return 0;
+    for (size_t i = 0; i < strings->count; i++) {
+        size_t slot = ((Entry *)strings->entries.bytes)[i].hash & (slot_count - 1);
+        while (slots[slot]) slot = (slot + 1) & (slot_count - 1);
+        slots[slot] = (uint32_t)i + 1;
+    }
+    free(strings->slots);
+    strings->slots = slots, strings->slot_count = slot_count;
+    return 1;
+}
+
+static inline int32_t intern(Strings *strings, const unsigned char *text, size_t size) {
+    if (2 * strings->count >= strings->slot_count && !grow_slots(strings)) return -1;
+    uint64_t hash = hash_text(text, size);
+    size_t slot = hash & (strings->slot_count - 1);
+    for (; strings->slots[slot]; slot = (slot + 1) & (strings->slot_count - 1)) {
+        const Entry *entry = (Entry *)strings->entries.bytes + (strings->slots[slot] - 1);
+        if (entry->hash == hash && entry->size == size &&
+            !memcmp(strings->text.bytes + entry->offset, text, size))
+            return (int32_t)strings->slots[slot] - 1;
+    }
+    Entry *entry = (Entry *)reserve(&strings->entries, sizeof *entry);
+    unsigned char *copy = reserve(&strings->text, size);
+    if (!entry || !copy) return -1;
+    memcpy(copy, text, size);
+    *entry = (Entry){hash, strings->text.size, size};
+    strings->entries.size += sizeof *entry, strings->text.size += size;
+    strings->slots[slot] = (uint32_t)++strings->count;
+    return (int32_t)strings->count - 1;
+}

@@ -1,0 +1,117 @@
+"""Cuts the event list into chunks, reads them on all cores, and yields them in file order."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+from typing import Any, NamedTuple
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.readers.chrome.batch import MAX_EVENT_BYTES, ArgColumn, Batch
+from tb_plugin.backend.readers.chrome.chunk import ChunkReader, has_scanner
+from tb_plugin.backend.readers.chrome.envelope import MAX_ENVELOPE_BYTES, read_header, read_tail
+from tb_plugin.backend.readers.chrome.repair import NEXT_EVENT
+from tb_plugin.backend.readers.notices import Notice, Notices
+from tb_plugin.backend.readers.source import Source
+
+CHUNK_BYTES = 2 << 20
+_MOST_THREADS = 16  # one thread reads and one collects, so more would only hold more chunks
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Chunk(NamedTuple):
+    """`data[stop:]` is also the next chunk's beginning, and is guessed to begin with an event."""
+
+    offset: int
+    data: bytes
+    stop: int
+    is_last: bool
+
+
+class EventStream:
+    """Iterate for each batch and its byte offset. After that, `metadata` is complete."""
+
+    def __init__(
+        self, source: Source, arg_columns: tuple[ArgColumn, ...], notices: Notices, chunk_bytes: int
+    ) -> None:
+        self._source, self._notices, self._chunk_bytes = source, notices, chunk_bytes
+        self._reader = ChunkReader(arg_columns)
+        self._header = read_header(source, notices)
+        self.metadata: dict[str, Any] = self._header.metadata
+
+    def __iter__(self) -> Iterator[tuple[int, Batch]]:
+        threads = min(usable_cores(), _MOST_THREADS) if has_scanner() else 1
+        with ThreadPoolExecutor(threads) as pool:
+            ahead = self._read_ahead(pool, 2 * threads)
+            position, untaken = self._header.events_offset, b""
+            for guess, reading in ahead:
+                if position == guess.offset:
+                    chunk, batch = guess, reading.result()
+                else:  # the guessed boundary lay inside an event
+                    reading.cancel()
+                    chunk = _starting_at(guess, position, untaken)
+                    batch = self._reader.read(*chunk[1:])
+                self._notices.merge(batch.notices, chunk.offset)
+                yield chunk.offset, batch
+                position, untaken = chunk.offset + batch.end, chunk.data[batch.end : chunk.stop]
+                if untaken.startswith(b"]"):
+                    later = (following.data[: following.stop] for following, _ in ahead)
+                    self._read_tail(chain([untaken], later), position)
+                    return
+                if len(untaken) > MAX_EVENT_BYTES:
+                    limit = f"{MAX_EVENT_BYTES >> 20} MiB"
+                    raise FormatError(f"the event at byte {position:,} does not end within {limit}")
+        # The format lets a bare array stay open.
+        if untaken.strip() or not self._header.is_bare_array or self._source.is_cut:
+            self._notices.add(Notice.CUT_FILE, position + len(untaken))
+
+    def _read_ahead(
+        self, pool: ThreadPoolExecutor, depth: int
+    ) -> Iterator[tuple[_Chunk, Future[Batch]]]:
+        pending: deque[tuple[_Chunk, Future[Batch]]] = deque()
+        for chunk in self._chunks():
+            pending.append((chunk, pool.submit(self._reader.read, *chunk[1:])))
+            if len(pending) > depth:
+                yield pending.popleft()
+        yield from pending
+
+    def _chunks(self) -> Iterator[_Chunk]:
+        offset, carried = self._header.events_offset, b""
+        size, rest = self._chunk_bytes, self._header.rest
+        already_read = (rest[start : start + size] for start in range(0, len(rest), size))
+        for block in chain(already_read, iter(lambda: self._source.read(size), b"")):
+            data = carried + block
+            stop = _guess_boundary(data)
+            yield _Chunk(offset, data, stop, is_last=False)
+            offset, carried = offset + stop, data[stop:]
+        yield _Chunk(offset, carried, len(carried), is_last=True)
+
+    def _read_tail(self, pieces: Iterator[bytes], offset: int) -> None:
+        tail = bytearray()
+        for piece in pieces:
+            tail += piece
+            if len(tail) > MAX_ENVELOPE_BYTES:
+                raise FormatError(
+                    f"the event list closes at byte {offset:,}, and more than "
+                    f"{MAX_ENVELOPE_BYTES >> 20} MiB follow. Were two traces written to one path?"
+                )
+        self.metadata |= read_tail(bytes(tail), offset, self._header.is_bare_array, self._notices)
+        if self._source.is_cut:
+            self._notices.add(Notice.CUT_GZIP, offset + len(tail))
+
+
+def _guess_boundary(data: bytes) -> int:
+    """Where an event near the end seems to start. A name can hold the same bytes."""
+    for window_bytes in (1 << 10, 1 << 14, 1 << 18):
+        if boundary := NEXT_EVENT.search(data, max(0, len(data) - window_bytes)):
+            return boundary.end()
+    return len(data)
+
+
+def _starting_at(guess: _Chunk, position: int, untaken: bytes) -> _Chunk:
+    data = untaken + guess.data[max(0, position - guess.offset) :]
+    return _Chunk(position, data, max(0, guess.offset + guess.stop - position), guess.is_last)

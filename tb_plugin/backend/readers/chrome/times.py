@@ -1,0 +1,99 @@
+"""Joins begins to ends, sets aside impossible times, and finds the trace's time range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.model import Closers
+from tb_plugin.backend.readers.chrome.batch import MAX_TIME_NS, MISSING
+from tb_plugin.backend.readers.chrome.collect import Columns, RawTrace
+from tb_plugin.backend.readers.notices import Notice, Notices
+from tb_plugin.sampler.arrays import Bools, Ints
+
+DAY_NS = 86_400 * 10**9
+MAX_DURATION_NS = 30 * DAY_NS
+
+
+@dataclass(frozen=True)
+class Times:
+    origin_ns: int
+    duration_ns: int
+    event_duration_ns: Ints
+    keeps_event: Bools
+    keeps_reading: Bools
+    closers: Closers
+
+
+def settle_times(raw: RawTrace, is_instant: Bools, is_marker: Bools, notices: Notices) -> Times:
+    events, readings = raw.events, raw.readings
+    ts_ns, reading_ts_ns, phase = events["ts_ns"], readings["ts_ns"], events["phase"]
+
+    def count(notice: Notice, table: Columns, rows: Bools | Ints) -> None:
+        if len(offsets := table["offset"][rows]):
+            notices.add(notice, int(offsets.min()), len(offsets))
+
+    keeps, keeps_reading = ts_ns != MISSING, reading_ts_ns != MISSING
+    next_ns = min(
+        ts_ns.min(where=(ts_ns > 0) & ~is_marker, initial=MAX_TIME_NS),
+        reading_ts_ns.min(where=reading_ts_ns > 0, initial=MAX_TIME_NS),
+    )
+    if DAY_NS < next_ns < MAX_TIME_NS:
+        keeps &= ts_ns != 0
+        keeps_reading &= reading_ts_ns != 0
+    count(Notice.IMPOSSIBLE_TIME, events, ~keeps)
+    count(Notice.IMPOSSIBLE_TIME, readings, ~keeps_reading)
+    count(Notice.BAD_READING, readings, keeps_reading & ~np.isfinite(readings["value"]))
+    keeps_reading &= np.isfinite(readings["value"])
+
+    is_begin, is_end = keeps & (phase == ord("B")), keeps & (phase == ord("E"))
+    begins, ends = _pair(events, np.flatnonzero(is_begin | is_end))
+    duration_ns = np.where(is_instant | is_begin, 0, events["dur_ns"])
+    duration_ns[begins] = ts_ns[ends] - ts_ns[begins]
+    keeps &= ~is_end
+    is_begin[begins] = is_end[ends] = False
+    count(Notice.UNOPENED_SLICE, events, is_end)
+    count(Notice.UNCLOSED_SLICE, events, is_begin)
+
+    is_impossible = keeps & ((duration_ns < 0) | (duration_ns > MAX_DURATION_NS))
+    count(Notice.IMPOSSIBLE_DURATION, events, is_impossible)
+    keeps &= ~is_impossible
+
+    bounds = keeps & ~is_marker
+    if not bounds.any() and not keeps_reading.any():
+        if not keeps.any():
+            raise FormatError(" ".join(["the trace has no events to show.", *notices.sentences()]))
+        bounds = keeps
+    origin_ns = min(
+        ts_ns.min(where=bounds, initial=MAX_TIME_NS),
+        reading_ts_ns.min(where=keeps_reading, initial=MAX_TIME_NS),
+    )
+    end_ns = max(
+        (ts_ns + duration_ns).max(where=bounds, initial=origin_ns),
+        reading_ts_ns.max(where=keeps_reading, initial=origin_ns),
+    )
+    duration_ns[is_begin] = np.maximum(end_ns - ts_ns[is_begin], 0)
+
+    markers = np.flatnonzero(keeps & is_marker)
+    far = markers[(ts_ns[markers] < origin_ns - DAY_NS) | (ts_ns[markers] > end_ns + DAY_NS)]
+    count(Notice.FAR_MARKER, events, far)
+    keeps[far] = False
+
+    by_record = np.argsort(begins)
+    closers = Closers(events["record"][begins[by_record]], events["record"][ends[by_record]])
+    span_ns = int(end_ns - origin_ns)
+    return Times(int(origin_ns), span_ns, duration_ns, keeps, keeps_reading, closers)
+
+
+def _pair(events: Columns, rows: Ints) -> tuple[Ints, Ints]:
+    """Equals keeping a stack of begins for each thread, in time order, that each end pops."""
+    rows = rows[np.lexsort((events["ts_ns"][rows], events["thread"][rows]))]
+    thread, is_begin = events["thread"][rows], events["phase"][rows] == ord("B")
+    # A begin and its end lie at one height of the running depth, with nothing of that height
+    # between them.
+    height = np.cumsum(np.where(is_begin, 1, -1)) - is_begin
+    order = np.lexsort((height, thread))
+    rows, thread, is_begin, height = rows[order], thread[order], is_begin[order], height[order]
+    same_level = (thread[1:] == thread[:-1]) & (height[1:] == height[:-1])
+    paired = np.flatnonzero(same_level & is_begin[:-1] & ~is_begin[1:])
+    return rows[paired], rows[paired + 1]

@@ -1,0 +1,104 @@
+"""Resolves parents, launches and flows. Events must be in `order_intervals` order by thread."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.model import GPU_WORK, OPERATORS, Flows, Kind, is_kind
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
+from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
+
+_HOST_LEAVES = (Kind.RUNTIME_CALL, Kind.OTHER, Kind.INSTANT, Kind.ALLOCATION)
+
+
+class FlowPoints(NamedTuple):
+    """In file order. A flow runs from the point that opens it through those that continue it."""
+
+    category: Ints
+    id: Ints
+    opens: Array
+    thread: Ints
+    time_ns: Ints
+
+
+def host_parents(events: Intervals, kind: Array) -> Ints:
+    """Operators and Python frames cross each other in real traces, so each nest apart."""
+    # Rounding a start and a duration to whole microseconds can push a child past its parent's end.
+    is_coarse = not (events.duration[:: max(1, len(kind) // 100_000)] % 1000).any()
+    slack_ns = 1000 if is_coarse and not (events.duration % 1000).any() else 0
+    roles = np.zeros(len(Kind), np.uint8)
+    roles[list(OPERATORS)] = Role.CONTAINER
+    roles[list(_HOST_LEAVES)] = Role.LEAF
+    parent = find_parents(events, roles.take(kind), slack_ns)
+    is_frame = kind == Kind.PYTHON_FRAME
+    if is_frame.any():
+        callers = find_parents(events, is_frame * np.uint8(Role.CONTAINER), slack_ns)
+        np.maximum(parent, callers, out=parent)
+    return parent
+
+
+def match_ids(ids: Ints, times_ns: Ints, known_ids: Ints, known_times_ns: Ints) -> Ints:
+    """For each id, the position of the same known id, or NO_ROW. Ids below 1 match nothing.
+
+    Ids repeat where traces were joined: then the last that began by that time, else the first.
+    """
+    if not len(known_ids):
+        return np.full(len(ids), NO_ROW)
+    order = np.argsort(known_ids, kind="stable")
+    in_order = known_ids[order]
+    low, high = np.searchsorted(in_order, ids, "left"), np.searchsorted(in_order, ids, "right")
+    found = (high > low) & (ids > 0)
+    unsure = np.flatnonzero(found & (high - low > 1))
+    if len(unsure):
+        order = np.lexsort((known_times_ns, known_ids))
+    while len(unsure):
+        middle = (low[unsure] + high[unsure]) // 2
+        began = known_times_ns[order[middle]] <= times_ns[unsure]
+        low[unsure[began]], high[unsure[~began]] = middle[began], middle[~began]
+        unsure = unsure[high[unsure] - low[unsure] > 1]
+    return np.where(found, order.take(low, mode="clip"), NO_ROW)
+
+
+def rows_by_id(
+    rows: Ints, ids: Ints, candidates: Ints, candidate_ids: Ints, start_ns: Ints
+) -> Ints:
+    """For each of `rows`, the one of `candidates` that has its id, or NO_ROW."""
+    found = match_ids(ids, start_ns[rows], candidate_ids, start_ns[candidates])
+    return np.append(candidates, NO_ROW)[found]
+
+
+def bind_flows(points: FlowPoints, events: Intervals, kind: Array, parent: Ints) -> Flows:
+    """Join each point to the one before it in its flow, where both lie on a slice."""
+    order = np.lexsort((points.id, points.category))
+    category, flow_id = points.category[order], points.id[order]
+    continues = np.zeros(len(order), bool)
+    continues[1:] = (category[1:] == category[:-1]) & (flow_id[1:] == flow_id[:-1])
+    flow = np.cumsum(~continues)
+    # Within a flow, time decides; but a lone pair holds even where the clocks make it run backwards.
+    is_pair = np.bincount(flow)[flow] == 2
+    when = np.where(is_pair, 0, points.time_ns[order])
+    order = order[np.lexsort((~points.opens[order], when, flow))]
+    later = np.flatnonzero(continues & ~points.opens[order])
+    rows = _slices_at(points.thread, points.time_ns, events, kind, parent)
+    source, target = rows[order[later - 1]], rows[order[later]]
+    bound = (source != NO_ROW) & (target != NO_ROW)
+    return Flows(source[bound], target[bound], category[later][bound].astype(np.int32))
+
+
+def _slices_at(thread: Ints, time_ns: Ints, events: Intervals, kind: Array, parent: Ints) -> Ints:
+    """The innermost operator, call or GPU work on each thread at each time, or NO_ROW."""
+    can_hold = is_kind(kind, (*OPERATORS, *GPU_WORK, Kind.RUNTIME_CALL, Kind.GPU_SYNC, Kind.OTHER))
+    found = np.full(len(thread), NO_ROW, np.int32)
+    for one in np.unique(thread[thread >= 0]):
+        first, stop = np.searchsorted(events.group, np.array([one, one + 1], events.group.dtype))
+        rows = first + np.flatnonzero(can_hold[first:stop])
+        asking = np.flatnonzero(thread == one)
+        latest = np.searchsorted(events.start[rows], time_ns[asking], "right") - 1
+        found[asking] = np.append(rows, NO_ROW)[latest]
+    asking = np.flatnonzero(found != NO_ROW)
+    while len(asking):
+        rows = found[asking]
+        asking = asking[events.start[rows] + events.duration[rows] < time_ns[asking]]
+        found[asking] = parent[found[asking]]
+        asking = asking[found[asking] != NO_ROW]
+    return found

@@ -1,0 +1,154 @@
+"""A trace's index: how it is written, and how it is read back without parsing anything."""
+
+from dataclasses import asdict, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+import zstandard
+
+from tb_plugin.backend.model import (
+    ArgsBlocks,
+    Closers,
+    Counter,
+    Events,
+    Facts,
+    Flows,
+    Process,
+    Thread,
+    TraceColumns,
+)
+from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
+from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
+from tb_plugin.sampler.arrays import NO_ROW, Array, group_offsets, prefix_sums
+from tb_plugin.sampler.counters import CounterLanes
+from tb_plugin.sampler.pyramid import Pyramid
+from tb_plugin.sampler.slices import SliceLanes
+
+# Raise this whenever what is written here, or what a reader makes of a file, changes.
+FORMAT_VERSION = 1
+
+_Table = TypeVar("_Table", Events, Flows, Closers, ArgsBlocks, Pyramid)
+_ROW_REFERENCES = ("parent", "launch")
+
+
+def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
+    """Events are stored in lane order, so the sampler reads the very columns that views read."""
+    out = ContainerWriter(file)
+
+    def add_table(name: str, table: Flows | Closers | ArgsBlocks | Pyramid) -> None:
+        for field in fields(table):
+            out.add_array(f"{name}.{field.name}", getattr(table, field.name))
+
+    order, lane_offsets = lay_out(columns.events)
+    new_row = np.full(len(order) + 1, NO_ROW, np.int32)  # the extra place maps NO_ROW to itself
+    new_row[order] = np.arange(len(order), dtype=np.int32)
+    for field in fields(Events):
+        values = getattr(columns.events, field.name).take(order)
+        if field.name in _ROW_REFERENCES:
+            values = new_row.take(values)
+        out.add_array(f"events.{field.name}", values)
+        if field.name == "duration_ns":
+            out.add_array("lanes.busy_before_ns", prefix_sums(values))
+            longest = Pyramid.build(values)
+            out.add_array("lanes.block_max", longest.block_max)
+            out.add_array("lanes.block_row", longest.block_row)
+            del longest
+    out.add_array("lanes.offsets", lane_offsets)
+
+    readings, flows = columns.readings, columns.flows
+    out.add_array("counters.offsets", group_offsets(readings.counter, len(columns.counters)))
+    out.add_array("counters.time_ns", readings.time_ns)
+    add_table("counters.value", Pyramid.build(readings.value))
+    add_table("counters.negated_value", Pyramid.build(-readings.value))
+    add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
+    add_table("closers", columns.closers)
+    add_table("args", columns.args)
+
+    encoded = [text.encode() for text in columns.strings]
+    out.add_array("strings.text", np.frombuffer(b"".join(encoded), np.uint8))
+    out.add_array("strings.offsets", prefix_sums(np.array([len(e) for e in encoded], np.int64)))
+    out.add_document("facts", asdict(columns.facts))
+    out.add_document("metadata", columns.metadata)
+    out.add_document("processes", columns.processes)
+    out.add_document("threads", columns.threads)
+    out.add_document("counters", columns.counters)
+    out.finish()
+
+
+class StoredTrace:
+    """An open index. An event's id is its row. Columns are paged in only as they are read."""
+
+    def __init__(self, path: Path) -> None:
+        self._container = container = Container(path)
+        self.facts = Facts(**container.document("facts"))
+        self.events = self._table("events", Events)
+        self.flows = self._table("flows", Flows)
+        self._closers = self._table("closers", Closers)
+        self._args = self._table("args", ArgsBlocks)
+        self._text = container.array("strings.text").data
+        self._text_offsets = container.array("strings.offsets")
+        blocks = container.array("lanes.block_max"), container.array("lanes.block_row")
+        self.lanes = SliceLanes(
+            container.array("lanes.offsets"),
+            self.events.start_ns,
+            Pyramid(self.events.duration_ns, *blocks),
+            container.array("lanes.busy_before_ns"),
+        )
+        self.counter_lanes = CounterLanes(
+            container.array("counters.offsets"),
+            container.array("counters.time_ns"),
+            self._table("counters.value", Pyramid),
+            self._table("counters.negated_value", Pyramid),
+        )
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """The file's top-level keys, other than the events."""
+        return dict(self._container.document("metadata"))
+
+    @cached_property
+    def processes(self) -> list[Process]:
+        return [Process(*row) for row in self._container.document("processes")]
+
+    @cached_property
+    def threads(self) -> list[Thread]:
+        return [Thread(*row) for row in self._container.document("threads")]
+
+    @cached_property
+    def counters(self) -> list[Counter]:
+        return [Counter(*row) for row in self._container.document("counters")]
+
+    @cached_property
+    def lane_tracks(self) -> list[LaneTrack]:
+        return find_tracks(self.events, self.lanes.offsets)
+
+    def string(self, position: int) -> str:
+        start, end = self._text_offsets[position : position + 2]
+        return str(self._text[start:end], "utf-8")
+
+    def strings(self, positions: Array) -> list[str]:
+        starts, ends = self._text_offsets[positions], self._text_offsets[positions + 1]
+        spans = zip(starts.tolist(), ends.tolist(), strict=True)
+        return [str(self._text[start:end], "utf-8") for start, end in spans]
+
+    def args_texts(self, row: int) -> list[str]:
+        """An event's args just as the file has them: its own, and its end's if it has one."""
+        records = [int(self.events.record[row])]
+        closer = int(np.searchsorted(self._closers.record, np.int32(records[0])))
+        if self._closers.record[closer : closer + 1].tolist() == records:
+            records.append(int(self._closers.end_record[closer]))
+        return [text for text in map(self._args_text, records) if text]
+
+    def _args_text(self, record: int) -> str:
+        block = int(np.searchsorted(self._args.first_record, record, "right")) - 1
+        start, end = self._args.offset[block : block + 2]
+        try:
+            texts = zstandard.decompress(self._args.compressed[start:end].tobytes()).split(b"\0")
+        except zstandard.ZstdError as error:
+            raise DamagedIndexError from error
+        return texts[record - int(self._args.first_record[block])].decode(errors="replace")
+
+    def _table(self, name: str, table: type[_Table]) -> _Table:
+        return table(*[self._container.array(f"{name}.{field.name}") for field in fields(table)])

@@ -1,0 +1,89 @@
+"""Samples lanes of disjoint slices, so that a reply is bounded by pixels x lanes and still exact."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.grid import Grid
+from tb_plugin.sampler.pyramid import Pyramid
+
+
+class SliceSample(NamedTuple):
+    """Slices a bucket wide or wider, and the rest by bucket. Both are ordered by lane, then time.
+
+    `wide_lane` and `lane` are positions in the list of lanes that was asked for.
+    """
+
+    wide_lane: Ints
+    wide_row: Ints
+    lane: Ints
+    bucket: Ints
+    started: Ints  # narrow slices that start in the bucket
+    busy_ns: Ints  # the part of the bucket that narrow slices cover
+    longest_row: Ints  # the longest narrow slice that starts in the bucket or reaches into it
+
+
+@dataclass(frozen=True)
+class SliceLanes:
+    """Rows `offsets[i]:offsets[i + 1]` are lane i: disjoint slices, in time order."""
+
+    offsets: Ints
+    start_ns: Ints
+    duration_ns: Pyramid
+    busy_before_ns: Ints  # the prefix sums of the durations
+
+    def sample(self, lanes: Sequence[int], grid: Grid) -> SliceSample:
+        """Equals clipping every slice to every bucket, at O(lanes x buckets x log slices)."""
+        cells = [self._cells(position, lane, grid) for position, lane in enumerate(lanes)]
+        position, lane_first, bucket, first, stop = np.hstack([np.empty((5, 0), np.int64), *cells])
+        left_ns, right_ns = grid.edges_ns[bucket], grid.edges_ns[bucket + 1]
+
+        # Slices are disjoint, so only two can cross a bucket's edges: the one before its first
+        # slice, and its last one. Only those can be wide.
+        before, last = np.maximum(first - 1, 0), np.maximum(stop - 1, 0)
+        inflow_ns = self._overhang_ns(before, left_ns) * (first > lane_first)
+        outflow_ns = self._overhang_ns(last, right_ns) * (stop > first)
+        wide_before = (inflow_ns > 0) & (self.duration_ns.values[before] >= grid.widest_bucket_ns)
+        wide_last = (stop > first) & (self.duration_ns.values[last] >= grid.widest_bucket_ns)
+        inflow_ns[wide_before] = 0
+        outflow_ns[wide_last] = 0
+
+        enters = wide_before & (bucket == 0)
+        wide_cell, is_last = np.nonzero(np.column_stack((enters, wide_last)))
+        wide_row = np.where(is_last, last[wide_cell], before[wide_cell])
+
+        stop = stop - wide_last
+        busy_ns = self.busy_before_ns[stop] - self.busy_before_ns[first] + inflow_ns - outflow_ns
+        reach = first - (inflow_ns > 0)
+        used = np.flatnonzero(stop > reach)
+        return SliceSample(
+            wide_lane=position[wide_cell],
+            wide_row=wide_row,
+            lane=position[used],
+            bucket=bucket[used],
+            started=(stop - first)[used],
+            busy_ns=busy_ns[used],
+            longest_row=self.duration_ns.argmax(reach[used], stop[used]),
+        )
+
+    def _cells(self, position: int, lane: int, grid: Grid) -> Ints:
+        """The buckets worth a look: the first, those where a slice starts, and the next ones."""
+        lane_first, lane_stop = self.offsets[lane : lane + 2]
+        rows = lane_first + grid.first_rows(self.start_ns[lane_first:lane_stop])
+        starts_here = rows[1:] > rows[:-1]
+        wanted = starts_here.copy()
+        wanted[1:] |= starts_here[:-1]
+        wanted[0] = lane_stop > lane_first
+        bucket = np.flatnonzero(wanted)
+        cells = np.empty((5, len(bucket)), np.int64)
+        cells[0], cells[1], cells[2] = position, lane_first, bucket
+        cells[3], cells[4] = rows[bucket], rows[bucket + 1]
+        return cells
+
+    def _overhang_ns(self, rows: Ints, edge_ns: Ints) -> Ints:
+        end_ns = self.start_ns[rows] + self.duration_ns.values[rows]
+        overhang_ns: Ints = np.maximum(end_ns, edge_ns) - edge_ns
+        return overhang_ns
