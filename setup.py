@@ -1,5 +1,6 @@
 """The C extensions. Everything else is in pyproject.toml."""
 
+import sys
 import sysconfig
 
 from setuptools import Extension, setup
@@ -13,6 +14,8 @@ def extension(name: str, sources: list[str], headers: list[str]) -> Extension:
         name,
         sources,
         depends=headers,
+        # A user's CFLAGS replace Python's, and unoptimised the scanner is many times slower.
+        extra_compile_args=[] if sys.platform == "win32" else ["-O3"],
         define_macros=[("Py_LIMITED_API", "0x030A0000")] if STABLE_ABI else [],
         py_limited_api=STABLE_ABI,
         optional=True,  # without a compiler the Python twins take over

@@ -1,0 +1,20 @@
+"""The Profiler tab for TensorBoard. The names here are the whole Python API; see docs/api.md."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tb_plugin._api import Column, Table, Trace, TraceError, open_trace, report
+
+__all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "report"]
+
+
+def __getattr__(name: str) -> Any:
+    # TensorBoard imports this package as it starts, and an import error here would stop it.
+    if name in __all__:
+        return getattr(importlib.import_module("tb_plugin._api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,7 +9,7 @@ from tb_plugin.sampler.arrays import Array, Ints
 
 @dataclass(frozen=True)
 class Pyramid:
-    """`values`, and the largest of each aligned block of 2, 4, 8, ... of them, level after level."""
+    """`values`, and the largest of each aligned block of 2, 4, 8, ... of them, level by level."""
 
     values: Array
     block_max: Array

@@ -1,4 +1,4 @@
-"""Samples lanes of disjoint slices, so that a reply is bounded by pixels x lanes and still exact."""
+"""Samples lanes of disjoint slices: bounded by pixels x lanes, and still exact."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -74,7 +74,7 @@ def bind_flows(points: FlowPoints, events: Intervals, kind: Array, parent: Ints)
     continues = np.zeros(len(order), bool)
     continues[1:] = (category[1:] == category[:-1]) & (flow_id[1:] == flow_id[:-1])
     flow = np.cumsum(~continues)
-    # Within a flow, time decides; but a lone pair holds even where the clocks make it run backwards.
+    # Within a flow time decides, but a lone pair holds even where clocks make it run backwards.
     is_pair = np.bincount(flow)[flow] == 2
     when = np.where(is_pair, 0, points.time_ns[order])
     order = order[np.lexsort((~points.opens[order], when, flow))]

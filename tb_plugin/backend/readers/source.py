@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 from tb_plugin.backend.errors import FormatError
 
-_zlib: ModuleType
+deflate_library: ModuleType
 try:
-    from isal import isal_zlib as _zlib
+    from isal import isal_zlib as deflate_library
 except ImportError:  # no wheel for this processor
-    _zlib = zlib
+    deflate_library = zlib
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WBITS = 31
@@ -24,7 +24,9 @@ class Source:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._size_bytes = os.fstat(file.fileno()).st_size
-        self._inflater = _zlib.decompressobj(_GZIP_WBITS) if file.read(2) == _GZIP_MAGIC else None
+        self._inflater = (
+            deflate_library.decompressobj(_GZIP_WBITS) if file.read(2) == _GZIP_MAGIC else None
+        )
         self._compressed = b""
         file.seek(0)
 
@@ -50,10 +52,10 @@ class Source:
                 self._compressed = b""
                 if not compressed:
                     continue
-                self._inflater = _zlib.decompressobj(_GZIP_WBITS)
+                self._inflater = deflate_library.decompressobj(_GZIP_WBITS)
             try:
                 data: bytes = self._inflater.decompress(compressed, size_bytes)
-            except _zlib.error as error:
+            except deflate_library.error as error:
                 raise FormatError(f"the gzip data is damaged ({error})") from error
             inflater = self._inflater
             self._compressed = inflater.unused_data if inflater.eof else inflater.unconsumed_tail

@@ -1,4 +1,4 @@
-"""One chunk of bytes to one Batch: the scanner takes what it can, and Python each event it leaves."""
+"""One chunk of bytes to one Batch: the scanner takes what it can, and Python the rest."""
 
 import json
 import re

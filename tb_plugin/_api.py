@@ -1,0 +1,71 @@
+"""The Python API, exported by the package."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tb_plugin.backend.discovery import find_traces
+from tb_plugin.backend.errors import TraceError
+from tb_plugin.backend.store.cache import Cache, speed_notices
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.event import describe_event
+from tb_plugin.backend.timeline.tracks import describe_tracks
+from tb_plugin.backend.timeline.window import TrackPart, sample_window
+from tb_plugin.backend.views import find_view
+from tb_plugin.backend.views.run import RunTrace
+from tb_plugin.backend.views.table import Column, Table
+
+__all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "report"]
+
+_Path = str | os.PathLike[str]
+
+
+class Trace:
+    """An indexed trace, from `open_trace`. Times are nanoseconds from its origin."""
+
+    def __init__(self, stored: StoredTrace) -> None:
+        self._stored = stored
+        self.rank: int | None = stored.facts.rank
+        self.origin_ns: int = stored.facts.origin_ns
+        self.duration_ns: int = stored.facts.duration_ns
+        self.warnings: list[str] = list(stored.facts.warnings)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The file's top-level keys, other than the events."""
+        return self._stored.metadata
+
+    def tracks(self) -> list[dict[str, Any]]:
+        """The tracks, in display order."""
+        return describe_tracks(self._stored)
+
+    def window(
+        self, start_ns: int, end_ns: int, pixels: int, *, tracks: Iterable[int] | None = None
+    ) -> dict[str, Any]:
+        """Slices at least a pixel wide, and exact totals for each pixel of the narrower ones."""
+        parts = None if tracks is None else [TrackPart(operator.index(each)) for each in tracks]
+        return sample_window(self._stored, int(start_ns), int(end_ns), int(pixels), parts)
+
+    def event(self, event_id: int) -> dict[str, Any]:
+        """The event with an id from `window`: its times, args and links."""
+        return describe_event(self._stored, operator.index(event_id))
+
+
+def open_trace(path: _Path, *, cache_dir: _Path | None = None) -> Trace:
+    """Open one trace, indexing it first unless the cache has it. Raises TraceError."""
+    return Trace(_cache(cache_dir).open(Path(path).expanduser()))
+
+
+def report(view: str, path: _Path, *, cache_dir: _Path | None = None) -> Table:
+    """A view of one trace, or of the traces in and below a folder. Raises TraceError."""
+    build, cache = find_view(view), _cache(cache_dir)
+    return build([RunTrace.load(file, cache) for file in find_traces(Path(path).expanduser())])
+
+
+def _cache(folder: _Path | None) -> Cache:
+    for notice in speed_notices():
+        warnings.warn(notice, RuntimeWarning, stacklevel=3)
+    return Cache(folder)

@@ -1,0 +1,60 @@
+"""How `tbtrace` looks: progress, tables and messages. Text from a trace stays plain text."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tb_plugin.backend.store.cache import OnProgress
+from tb_plugin.backend.views.table import Column, Table
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def say(message: str) -> None:
+    print(_inert(message), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[OnProgress]:
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
+    from rich.console import Console  # slow to import, and only a terminal needs it
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    percent = TextColumn("{task.percentage:>3.0f}%")
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), percent
+    console = Console(stderr=True)
+    with Progress(*columns, TimeElapsedColumn(), console=console, transient=True) as progress:
+        task = progress.add_task(_inert(label), total=1.0)
+        yield lambda fraction: progress.update(task, completed=fraction)
+
+
+def format_table(table: Table) -> str:
+    """Aligned and never wrapped or cut, so that it can be piped. A list shows as its length."""
+    aligned = []
+    for column in table.columns:
+        values = table[column.name]
+        cells = [column.name, *(_cell(value, column) for value in values)]
+        width = max(map(len, cells))
+        is_text = any(isinstance(value, str | bool) for value in values)
+        aligned.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*aligned, strict=True))
+
+
+def _cell(value: Any, column: Column) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return str(len(value))
+    if isinstance(value, float):
+        return f"{value:,.3f}"
+    return f"{value:,}" if column.unit else _inert(str(value))
+
+
+def _inert(text: str) -> str:
+    return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)

@@ -1,0 +1,169 @@
+"""The traces under a server's logdirs, kept current, and the state of each one's index."""
+
+import hashlib
+import logging
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tb_plugin.backend.discovery import Finder, Stamp, TraceFile, natural_key, printable
+from tb_plugin.backend.errors import TraceError, describe_os_error
+from tb_plugin.backend.model import Facts
+from tb_plugin.backend.store.cache import Cache, cache_key
+from tb_plugin.backend.store.jobs import Indexer
+from tb_plugin.backend.store.trace import StoredTrace
+
+_MOST_OPEN_TRACES = 16
+_SCAN_WAIT_S = 0.5  # a longer scan goes on in the background, and shows its runs as it finds them
+_REST_PER_SCAN_TIME = 4  # a slow file system is scanned for at most a fifth of the time
+_SETTLED_AFTER_S = 1.0  # a younger file may still be being written
+
+_log = logging.getLogger(__name__)
+
+
+class Logdir(NamedTuple):
+    path: Path
+    name: str | None = None
+
+
+class Status(NamedTuple):
+    state: Literal["unindexed", "indexing", "ready", "failed"]
+    progress: float
+    error: str | None = None
+
+
+@dataclass
+class Entry:
+    """One state of one file. When the file changes, a new entry takes over its id."""
+
+    id: str
+    run: str
+    file: TraceFile
+    key: str
+    error: str | None = None  # why not even the key could be read
+    facts: Facts | None = None
+
+
+class Catalog:
+    def __init__(self, logdirs: Sequence[Logdir], cache: Cache, max_processes: int) -> None:
+        self.logdirs, self.cache = logdirs, cache
+        self._indexer, self._finder = Indexer(cache, max_processes), Finder()
+        self._lock = threading.RLock()
+        self._entries: dict[str, Entry] = {}
+        self._open: OrderedDict[str, StoredTrace] = OrderedDict()
+        self._scan: threading.Thread | None = None
+        self._next_scan_at_s = 0.0
+        self.has_scanned = False
+
+    def refresh(self) -> None:
+        """Look for new, changed and removed files. Returns quickly however large the logdir."""
+        with self._lock:
+            is_idle = self._scan is None or not self._scan.is_alive()
+            if is_idle and time.monotonic() >= self._next_scan_at_s:
+                self._scan = threading.Thread(target=self._scan_logdirs, daemon=True)
+                self._scan.start()
+            scan = self._scan if is_idle else None
+        if scan:
+            scan.join(_SCAN_WAIT_S)
+
+    def runs(self) -> dict[str, list[Entry]]:
+        runs: dict[str, list[Entry]] = {}
+        with self._lock:
+            entries = list(self._entries.values())
+        for entry in sorted(entries, key=lambda each: (natural_key(each.run), each.file.order)):
+            runs.setdefault(entry.run, []).append(entry)
+        return runs
+
+    def entry(self, trace_id: str) -> Entry | None:
+        """The trace as its file is right now, so that nothing stale is served between scans."""
+        if trace_id not in self._entries:  # a shared URL can arrive before the first scan
+            self.refresh()
+        if (entry := self._entries.get(trace_id)) is None:
+            return None
+        try:
+            stamp = Stamp.of(entry.file.path.stat())
+        except OSError as error:
+            raise TraceError(entry.file.path, describe_os_error(error)) from error
+        return self._note(entry.run, TraceFile(entry.file.path, stamp, entry.file.identity))
+
+    def status(self, entry: Entry) -> Status:
+        job = self._indexer.job(entry.key)
+        if error := entry.error or (job and job.error):
+            return Status("failed", 0.0, printable(str(TraceError(entry.file.path, error))))
+        if job and job.process:
+            return Status("indexing", job.progress)
+        if entry.facts is None and not job and (trace := self.cache.find(entry.key)):
+            entry.facts = trace.facts
+        return Status("ready", 1.0) if entry.facts else Status("unindexed", 0.0)
+
+    def index_in_background(self, entries: Sequence[Entry]) -> None:
+        now_ns = time.time_ns()
+        self._indexer.enqueue(
+            (entry.file.path, entry.key)
+            for entry in entries
+            if self.status(entry).state == "unindexed"
+            and abs(now_ns - entry.file.stamp.mtime_ns) > _SETTLED_AFTER_S * 1e9
+        )
+
+    def open(self, entry: Entry) -> StoredTrace | None:
+        """The index; or None, having moved the trace to the front of the queue."""
+        with self._lock:
+            trace = self._open.pop(entry.key, None) or self.cache.find(entry.key)
+            entry.facts = trace.facts if trace else None
+            if trace:
+                self._open[entry.key] = trace
+                self._indexer.forget_failure(entry.key)  # someone else has built it since
+                if len(self._open) > _MOST_OPEN_TRACES:
+                    self._open.popitem(last=False)
+        if not trace and not entry.error:
+            self._indexer.ask_for(entry.file.path, entry.key)
+        return trace
+
+    def retry(self, entry: Entry) -> None:
+        self._indexer.forget_failure(entry.key)
+
+    def _scan_logdirs(self) -> None:
+        started_s, found = time.monotonic(), set[str]()
+        try:
+            for logdir in self.logdirs:
+                for folder, files in self._finder.walk(logdir.path):
+                    run = _run_name(logdir, folder)
+                    found.update(self._note(run, file).id for file in files)
+        except Exception:  # keep what is known; the next scan tries again
+            _log.exception("could not scan the logdir")
+        else:
+            with self._lock:
+                self._entries = {key: e for key, e in self._entries.items() if key in found}
+                self._indexer.keep_only({entry.key for entry in self._entries.values()})
+        self.has_scanned = True
+        now_s = time.monotonic()
+        self._next_scan_at_s = now_s + _REST_PER_SCAN_TIME * (now_s - started_s)
+
+    def _note(self, run: str, file: TraceFile) -> Entry:
+        # The id comes from names alone, so that a shared URL outlives a restart.
+        name = os.fsencode(f"{run}/{file.path.name}")
+        trace_id = hashlib.blake2b(name, digest_size=8).hexdigest()
+        entry = self._entries.get(trace_id)
+        if entry is None or entry.file != file or entry.error:
+            try:
+                entry = Entry(trace_id, run, file, cache_key(file.path))
+            except TraceError as error:
+                entry = Entry(trace_id, run, file, "", error.cause)
+            with self._lock:
+                self._entries[trace_id] = entry
+        return entry
+
+
+def _run_name(logdir: Logdir, folder: Path) -> str:
+    parts = folder.relative_to(logdir.path).parts
+    if logdir.name:
+        return printable("/".join((logdir.name, *parts)))
+    if parts:
+        return printable("/".join(parts))
+    # The logdir itself goes by its own name, unless a folder inside it has that.
+    return "." if (folder / folder.name).is_dir() else printable(folder.name)

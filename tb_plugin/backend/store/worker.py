@@ -1,0 +1,32 @@
+"""The subprocess that indexes one trace. It reports to jobs.py in JSON, one line at a time."""
+
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+
+from tb_plugin.backend.errors import TraceError
+from tb_plugin.backend.store.cache import Cache
+
+_NICENESS = 5  # the server's replies come first
+
+
+def main(path: str, cache_folder: str) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    try:
+        Cache(cache_folder).open(Path(path), lambda fraction: _say(progress=fraction))
+    except TraceError as error:
+        _say(error=error.cause)
+
+
+def _say(**message: float | str) -> None:
+    print(json.dumps(message), flush=True)
+
+
+def _exit_with_parent() -> None:
+    """The parent holds the other end of stdin, which closes however the parent dies."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)

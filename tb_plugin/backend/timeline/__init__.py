@@ -1,0 +1,1 @@
+"""What the timeline asks of one trace: its tracks, a window of them, and one event."""

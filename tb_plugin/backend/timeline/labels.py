@@ -1,0 +1,24 @@
+"""What an event is called and what sort of thing it is, for display."""
+
+import numpy as np
+
+from tb_plugin.backend.communication import is_communication
+from tb_plugin.backend.model import NO_STRING, Kind
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.sampler.arrays import Ints
+
+_KIND_NAMES = [kind.name.lower() for kind in Kind]
+
+
+def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]], Ints]:
+    """The distinct pairs of name and kind among the rows, and each row's position in those."""
+    events = trace.events
+    has_collective = events.collective[rows] != NO_STRING
+    keys = events.name[rows].astype(np.int64) << 8 | events.kind[rows] << 1 | has_collective
+    distinct, positions = np.unique(keys, return_inverse=True)
+    labels = []
+    for name, key in zip(trace.strings(distinct >> 8), distinct.tolist(), strict=True):
+        kind = (key & 0xFF) >> 1
+        communicates = kind == Kind.KERNEL and is_communication(name, bool(key & 1))
+        labels.append((name, "communication" if communicates else _KIND_NAMES[kind]))
+    return labels, positions

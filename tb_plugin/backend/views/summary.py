@@ -1,0 +1,31 @@
+"""One row for each trace."""
+
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.table import Column, Table
+
+_FILE = Column("file", None, "The trace's file")
+_RANK = Column("rank", None, "Its rank in the job, where the trace says")
+_SLICES = Column("slices", "count", "Events with a duration, those with impossible times included")
+_DURATION = Column("duration_us", "us", "From the first event's start to the last one's end")
+_INSTANTS = Column("instants", "count", "Events with no duration, such as allocations")
+_READINGS = Column("counter_readings", "count", "Values of counters")
+_FLOW_POINTS = Column("flow_points", "count", "Ends of arrows, such as from a launch to its kernel")
+_SYNTHETIC = Column("synthetic", None, "Whether the trace was generated and not recorded")
+_WARNINGS = Column("warnings", None, "Each repair or exclusion made in reading the file")
+
+
+def summary(run: Run) -> Table:
+    facts = [trace.facts for trace in run]
+    return Table(
+        {
+            _FILE: [trace.file for trace in run],
+            _RANK: [each.rank for each in facts],
+            _SLICES: [each.slices for each in facts],
+            _DURATION: [each.duration_ns / 1000 for each in facts],
+            _INSTANTS: [each.instants for each in facts],
+            _READINGS: [each.counter_readings for each in facts],
+            _FLOW_POINTS: [each.flow_points for each in facts],
+            _SYNTHETIC: [each.synthetic for each in facts],
+            _WARNINGS: [list(each.warnings) for each in facts],
+        }
+    ).sorted_by("rank")

@@ -1,0 +1,76 @@
+"""What a view returns: the table in the tab, in `tbtrace report`, in CSV and in Python."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tb_plugin.backend.errors import OptionError
+from tb_plugin.sampler.arrays import Array
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    unit: str | None  # "us", "bytes" or "count"; None for text and for numbers that are names
+    meaning: str
+
+
+class Table:
+    """Columns of equal length. An unknown value is None. Iterating gives each row as a dict."""
+
+    def __init__(self, values: Mapping[Column, Sequence[Any] | Array]) -> None:
+        if len({len(column) for column in values.values()}) > 1:
+            raise ValueError("the columns differ in length")
+        self.columns: tuple[Column, ...] = tuple(values)
+        self._values = {column.name: column_values for column, column_values in values.items()}
+
+    def __len__(self) -> int:
+        return len(next(iter(self._values.values()), ()))
+
+    def __getitem__(self, name: str) -> list[Any]:
+        """One column's values."""
+        values = self._values[name]
+        if isinstance(values, np.ndarray):  # which has only NaN for unknown
+            return [None if value != value else value for value in values.tolist()]
+        return list(values)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for row in zip(*map(self.__getitem__, self._values), strict=True):
+            yield dict(zip(self._values, row, strict=True))
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self)} rows: {', '.join(self._values)}>"
+
+    def sorted_by(self, name: str, *, descending: bool = False) -> "Table":
+        """A stable sort, with unknown values last either way."""
+        if name not in self._values:
+            raise OptionError(f"sort must be one of {', '.join(self._values)}")
+        keys = self[name]
+        known = [row for row, key in enumerate(keys) if key is not None]
+        known.sort(key=keys.__getitem__, reverse=descending)
+        order = known + [row for row, key in enumerate(keys) if key is None]
+        return Table({column: _take(self._values[column.name], order) for column in self.columns})
+
+    def to_csv(self) -> str:
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(self._values)
+        writer.writerows(map(_csv_cell, row.values()) for row in self)
+        return text.getvalue()
+
+
+def _take(values: Sequence[Any] | Array, rows: list[int]) -> Sequence[Any] | Array:
+    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,0 +1,92 @@
+"""The `tbtrace` command."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import orjson
+
+from tb_plugin._terminal import format_table, progress_bar, say
+from tb_plugin.backend.discovery import find_traces
+from tb_plugin.backend.errors import TraceError
+from tb_plugin.backend.store.cache import Cache, speed_notices
+from tb_plugin.backend.views import VIEWS
+from tb_plugin.backend.views.run import RunTrace
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    for notice in speed_notices():
+        say(f"tbtrace: {notice}")
+    try:
+        run, is_whole = _load(options.paths, Cache(options.cache_dir), options.command == "index")
+        if options.command == "report" and run:
+            _print_report(options.view, run, options.format)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as after `| head`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0 if is_whole else 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tbtrace", description="Index and report on PyTorch traces.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    index = commands.add_parser("index", help="build the index ahead of time")
+    index.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a trace or a folder")
+    report = commands.add_parser("report", help="print a view")
+    report.add_argument("view", choices=VIEWS, metavar="VIEW", help=f"one of: {', '.join(VIEWS)}")
+    report.add_argument("paths", nargs=1, type=Path, metavar="PATH", help="a trace or a folder")
+    report.add_argument("--format", choices=("table", "json", "csv"), default="table")
+    for command, default in (
+        (parser, None),
+        (index, argparse.SUPPRESS),
+        (report, argparse.SUPPRESS),
+    ):
+        command.add_argument(
+            "--cache-dir",
+            default=default,
+            metavar="DIR",
+            help="where indexes are kept (default: $TBTRACE_CACHE_DIR, else the user's cache)",
+        )
+    return parser
+
+
+def _load(paths: list[Path], cache: Cache, announce: bool) -> tuple[list[RunTrace], bool]:
+    """Every trace that can be read, and whether that is all. A bad file does not stop the rest."""
+    files, run, failures = [], [], 0
+    for path in paths:
+        try:
+            files += find_traces(path)
+        except TraceError as error:
+            say(f"tbtrace: {error}")
+            failures += 1
+    for number, file in enumerate(files, 1):
+        started_s = time.monotonic()
+        try:
+            with progress_bar(f"[{number}/{len(files)}] {file.name}") as on_progress:
+                run.append(trace := RunTrace.load(file, cache, on_progress))
+        except TraceError as error:
+            say(f"tbtrace: {error}")
+            failures += 1
+            continue
+        if announce:
+            count = f"{trace.facts.slices:,} {'synthetic ' * trace.facts.synthetic}slices"
+            say(f"{trace.file}: {count}, ready in {time.monotonic() - started_s:.1f} s")
+        for warning in trace.facts.warnings:
+            say(f"{trace.file}: warning: {warning}")
+    return run, not failures
+
+
+def _print_report(view: str, run: list[RunTrace], output_format: str) -> None:
+    table = VIEWS[view](run)
+    if output_format == "json":
+        output = orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
+    else:
+        output = (table.to_csv() if output_format == "csv" else format_table(table)).encode()
+    sys.stdout.buffer.write(output)
+    sys.stdout.flush()

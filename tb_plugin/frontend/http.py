@@ -1,0 +1,61 @@
+"""Parameters in, replies out. Replies are built as bytes: TensorBoard's helper is far slower."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import orjson
+from werkzeug import Request, Response
+
+from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.errors import OptionError, TraceError
+from tb_plugin.backend.readers.source import deflate_library
+
+Application = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
+Handler = Callable[[Request], Response]
+
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
+_WORTH_COMPRESSING_BYTES = 16 << 10
+
+
+class NotFoundError(Exception):
+    pass
+
+
+def application(handler: Handler) -> Application:
+    def serve(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+        request = Request(environ)
+        try:
+            response = handler(request)
+        except OptionError as error:
+            response = json_reply({"error": str(error)}, 400)
+        except (NotFoundError, TraceError) as error:
+            response = json_reply({"error": printable(str(error))}, 404)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers.setdefault("Cache-Control", "no-store")
+        body = response.get_data()
+        # Many users reach TensorBoard through an SSH tunnel.
+        if len(body) > _WORTH_COMPRESSING_BYTES and request.accept_encodings["gzip"]:
+            compressor = deflate_library.compressobj(1, deflate_library.DEFLATED, 31)
+            response.set_data(compressor.compress(body) + compressor.flush())
+            response.headers.update({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+        return response(environ, start_response)
+
+    return serve
+
+
+def json_reply(body: Any, status: int = 200) -> Response:
+    encoded = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(encoded, status, mimetype="application/json")
+
+
+def text_parameter(request: Request, name: str) -> str:
+    if not (value := request.args.get(name)):
+        raise OptionError(f"{name} is missing")
+    return value
+
+
+def integer_parameter(request: Request, name: str) -> int:
+    if not _INTEGER.fullmatch(value := text_parameter(request, name)):
+        raise OptionError(f"{name} must be a whole number")
+    return int(value)

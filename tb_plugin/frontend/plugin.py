@@ -1,0 +1,61 @@
+"""The plugin as TensorBoard sees it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from tensorboard.plugins import base_plugin
+
+from tb_plugin.backend.catalog import Catalog, Logdir
+from tb_plugin.backend.readers.chrome.stream import usable_cores
+from tb_plugin.backend.store.cache import Cache, speed_notices
+from tb_plugin.frontend.http import Application
+from tb_plugin.frontend.routes import Routes
+from tb_plugin.frontend.static import static_routes
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_NAMED = re.compile(r"(?P<name>[^:/]+):(?P<path>(?!//|\\).+)")
+
+
+class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
+    plugin_name = "profiler"
+
+    def __init__(self, context: Any) -> None:
+        def flag(name: str) -> Any:
+            return getattr(context.flags, name, None)
+
+        logdirs, notices = [], speed_notices()
+        for name, path in _parse_logdirs(context.logdir, flag("logdir_spec")):
+            if _URL.match(path):
+                notices.append(f"{path} is not read: the Profiler tab reads local folders only.")
+            else:  # abspath and not resolve, so that a symlink can be pointed elsewhere later
+                logdirs.append(Logdir(Path(os.path.abspath(os.path.expanduser(path))), name))  # noqa: PTH100, PTH111
+        max_indexers = flag("profiler_max_indexers") or min(4, max(2, usable_cores() // 4))
+        self._catalog = Catalog(logdirs, Cache(flag("profiler_cache_dir")), max_indexers)
+        self._routes = Routes(self._catalog, notices)
+
+    def is_active(self) -> bool:
+        self._catalog.refresh()
+        # TensorBoard shows no tab until this returns, so a slow scan gets the benefit of the doubt.
+        return not self._catalog.has_scanned or bool(self._catalog.runs())
+
+    def get_plugin_apps(self) -> dict[str, Application]:
+        return self._routes.applications() | static_routes()
+
+    def frontend_metadata(self) -> Any:
+        return base_plugin.FrontendMetadata(es_module_path="/static/main.js", tab_name="Profiler")
+
+
+def _parse_logdirs(logdir: str | None, spec: str | None) -> list[tuple[str | None, str]]:
+    """`--logdir_spec` is a comma-separated list of PATH or NAME:PATH."""
+    if logdir:
+        return [(None, logdir)]
+    parts = [part for part in (spec or "").split(",") if part]
+    # Among several, a folder with no name goes by its path, so that no two runs share a name.
+    return [
+        (named["name"], named["path"])
+        if (named := _NAMED.fullmatch(part))
+        else (part.rstrip("/") if len(parts) > 1 else None, part)
+        for part in parts
+    ]

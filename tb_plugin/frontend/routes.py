@@ -1,0 +1,166 @@
+"""The routes under /data/plugin/profiler/. docs/api.md describes them."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from werkzeug import Request, Response
+
+from tb_plugin.backend.catalog import Catalog, Entry
+from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.event import describe_event
+from tb_plugin.backend.timeline.tracks import describe_tracks, extent_ns
+from tb_plugin.backend.timeline.window import TrackPart, sample_window
+from tb_plugin.backend.views import VIEWS, find_view
+from tb_plugin.backend.views.run import RunTrace
+from tb_plugin.frontend.http import (
+    Application,
+    Handler,
+    NotFoundError,
+    application,
+    integer_parameter,
+    json_reply,
+    text_parameter,
+)
+
+_TRACK_PART = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9})-([0-9]{1,9}))?")
+
+_TraceQuery = Callable[[Request, StoredTrace], dict[str, Any]]
+
+
+class Routes:
+    def __init__(self, catalog: Catalog, notices: list[str]) -> None:
+        self._catalog, self._notices = catalog, notices
+
+    def applications(self) -> dict[str, Application]:
+        handlers: dict[str, Handler] = {
+            "/runs": self._runs,
+            "/tracks": partial(self._ask_trace, _tracks),
+            "/window": partial(self._ask_trace, _window),
+            "/event": partial(self._ask_trace, _event),
+            "/table": self._table,
+        }
+        return {route: application(handler) for route, handler in handlers.items()}
+
+    def _runs(self, _: Request) -> Response:
+        self._catalog.refresh()
+        runs = self._catalog.runs()
+        # Nothing is indexed until someone opens the tab.
+        self._catalog.index_in_background([entry for run in runs.values() for entry in run])
+        return json_reply(
+            {
+                "runs": [{"name": name, "traces": self._traces(run)} for name, run in runs.items()],
+                "scanning": not self._catalog.has_scanned,
+                "logdirs": [printable(logdir.path) for logdir in self._catalog.logdirs],
+                "notices": [printable(notice) for notice in self._notices],
+                "views": list(VIEWS),
+            }
+        )
+
+    def _traces(self, run: list[Entry]) -> list[dict[str, Any]]:
+        traces, spans = [], Counter[str]()
+        for entry in run:
+            status = self._catalog.status(entry)
+            known = entry.facts or entry.file.identity
+            spans[entry.file.worker] += 1
+            traces.append(
+                {
+                    "id": entry.id,
+                    "worker": entry.file.worker,
+                    "span": spans[entry.file.worker],
+                    "rank": known.rank,
+                    "synthetic": known.synthetic,
+                    "file": printable(entry.file.path.name),
+                    "size_bytes": entry.file.stamp.size_bytes,
+                    "version": entry.key,
+                    **status._asdict(),
+                }
+            )
+        return sorted(traces, key=lambda trace: (trace["rank"] is None, trace["rank"]))
+
+    def _ask_trace(self, query: _TraceQuery, request: Request) -> Response:
+        if (entry := self._catalog.entry(text_parameter(request, "trace"))) is None:
+            raise NotFoundError("trace is not the id of any trace in the logdir")
+        if "retry" in request.args:
+            self._catalog.retry(entry)
+        if trace := self._catalog.open(entry):
+            return json_reply({"version": entry.key, **query(request, trace)})
+        status = self._catalog.status(entry)
+        return json_reply(status._asdict(), 422 if status.state == "failed" else 202)
+
+    def _table(self, request: Request) -> Response:
+        view = find_view(name := text_parameter(request, "view"))
+        if (entries := self._catalog.runs().get(text_parameter(request, "run"))) is None:
+            raise NotFoundError("run is not the name of any run in the logdir")
+        self._catalog.index_in_background(entries)
+        statuses = [self._catalog.status(entry) for entry in entries]
+        run = [
+            RunTrace(
+                printable(entry.file.path.name),
+                entry.facts,
+                partial(self._catalog.cache.open, entry.file.path),
+            )
+            for entry, status in zip(entries, statuses, strict=True)
+            if status.state == "ready" and entry.facts
+        ]
+        table = view(run)
+        if column := request.args.get("sort"):
+            table = table.sorted_by(column, descending="descending" in request.args)
+        if request.args.get("format", "json") not in ("json", "csv"):
+            raise OptionError("format must be json or csv")
+        if request.args.get("format") == "csv":
+            disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
+            return Response(table.to_csv(), headers=disposition, mimetype="text/csv")
+        errors = [status.error for status in statuses if status.error]
+        return json_reply(
+            {
+                "columns": [asdict(column) for column in table.columns],
+                "rows": list(table),
+                "errors": errors,
+                "pending": len(entries) - len(run) - len(errors),
+            }
+        )
+
+
+def _tracks(_: Request, trace: StoredTrace) -> dict[str, Any]:
+    return {
+        "duration_ns": trace.facts.duration_ns,
+        "extent_ns": extent_ns(trace),
+        "slices": trace.facts.slices,
+        "synthetic": trace.facts.synthetic,
+        "warnings": trace.facts.warnings,
+        "tracks": describe_tracks(trace),
+    }
+
+
+def _window(request: Request, trace: StoredTrace) -> dict[str, Any]:
+    start_ns, end_ns, pixels = (
+        integer_parameter(request, n) for n in ("start_ns", "end_ns", "pixels")
+    )
+    tracks = request.args.get("tracks")
+    parts = [_track_part(part) for part in tracks.split(",")] if tracks else None
+    return sample_window(trace, start_ns, end_ns, pixels, parts)
+
+
+def _track_part(text: str) -> TrackPart:
+    if not (part := _TRACK_PART.fullmatch(text)):
+        raise OptionError("tracks must be a comma-separated list of TRACK or TRACK:FIRST-LAST")
+    return TrackPart(int(part[1]), range(int(part[2]), int(part[3]) + 1) if part[2] else None)
+
+
+def _event(request: Request, trace: StoredTrace) -> dict[str, Any]:
+    event = describe_event(trace, integer_parameter(request, "id"))
+    # As text, because JavaScript would round an integer above 2^53.
+    event["args"] = [[_as_text(key), _as_text(value)] for key, value in event["args"].items()]
+    return event
+
+
+def _as_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode()
