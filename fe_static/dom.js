@@ -1,0 +1,29 @@
+/** @typedef {Node | string | null | undefined | false} Child */
+
+/**
+ * Strings become text nodes, so nothing from a trace is ever parsed as markup.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<Omit<HTMLElementTagNameMap[Tag], "style">>} properties
+ * @param {Child[]} children
+ */
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  fill(node, ...children);
+  return node;
+}
+
+/** @param {Element} parent @param {Child[]} children */
+export function fill(parent, ...children) {
+  parent.replaceChildren(.../** @type {(Node | string)[]} */ (children.filter(Boolean)));
+}
+
+/** @param {HTMLCanvasElement} canvas */
+export function context2d(canvas) {
+  return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+}
+
+/** A centred heading with an explanation. @param {string} heading @param {Child[]} children */
+export function message(heading, ...children) {
+  return element("div", { className: "message" }, element("h2", {}, heading), ...children);
+}

@@ -1,0 +1,45 @@
+// TensorBoard, the page round our iframe: its theme, its URL and its reload button.
+
+const KEY_PREFIX = "profiler_"; // the hash is shared with the other tabs
+
+/** Keeps the class `dark` on our root in step with TensorBoard's theme. */
+export function followTheme() {
+  const hostBody = parent.document.body;
+  const apply = () => {
+    document.documentElement.classList.toggle("dark", hostBody.classList.contains("dark-mode"));
+    dispatchEvent(new Event("themechange"));
+  };
+  new MutationObserver(apply).observe(hostBody, { attributeFilter: ["class"] });
+  apply();
+}
+
+/** @param {() => void} onReload */
+export function followReloadButton(onReload) {
+  const { port1, port2 } = new MessageChannel();
+  port1.onmessage = ({ data }) => {
+    if (`${data}`.includes("experimental.DataReloaded")) onReload();
+  };
+  parent.postMessage("experimental.bootstrap", location.origin, [port2]);
+}
+
+/** Behind another of TensorBoard's tabs, the iframe lives on with no height. */
+export function isOnScreen() {
+  return innerHeight > 0 && !document.hidden;
+}
+
+/** @param {string} key */
+export function readUrlState(key) {
+  return new URLSearchParams(parent.location.hash.slice(1)).get(KEY_PREFIX + key);
+}
+
+/** @param {Record<string, string | null>} changes null removes a key */
+export function writeUrlState(changes) {
+  let parts = parent.location.hash.slice(1).split("&");
+  for (const [key, value] of Object.entries(changes)) {
+    parts = parts.filter((part) => !part.startsWith(`${KEY_PREFIX}${key}=`));
+    if (value !== null) parts.push(`${KEY_PREFIX}${key}=${encodeURIComponent(value)}`);
+  }
+  const url = new URL(parent.location.href);
+  url.hash = parts.join("&");
+  parent.history.replaceState(parent.history.state, "", url);
+}

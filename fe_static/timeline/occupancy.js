@@ -1,0 +1,72 @@
+// Paints what is too narrow for a rectangle. Each column of pixels is a bar as tall as it is busy,
+// in the colour of its longest slice, over a pale full-height mark that says something is there.
+
+import { context2d } from "../dom.js";
+
+const PRESENCE_ALPHA = 0x48 << 24;
+const OPAQUE = 0xff << 24;
+
+export class OccupancyStrip {
+  #context = context2d(document.createElement("canvas"));
+  #image = new ImageData(1, 1);
+  #busy = new Float32Array(0);
+  #longestNs = new Float64Array(0);
+  #rgb = new Int32Array(0);
+  #isBlank = true;
+
+  /** Start a lane. @param {number} columns @param {number} rows */
+  clear(columns, rows) {
+    if (this.#image.width !== columns || this.#image.height !== rows) {
+      this.#image = new ImageData(columns, rows);
+      this.#busy = new Float32Array(columns);
+      this.#longestNs = new Float64Array(columns);
+      this.#rgb = new Int32Array(columns);
+    }
+    this.#busy.fill(0);
+    this.#longestNs.fill(-1);
+    this.#isBlank = true;
+  }
+
+  /**
+   * @param {number} from in columns, with fractions
+   * @param {number} to
+   * @param {number} busy the fraction of that stretch
+   * @param {number} longestNs
+   * @param {number} rgb
+   */
+  add(from, to, busy, longestNs, rgb) {
+    const first = Math.max(0, Math.floor(from));
+    const stop = Math.min(this.#busy.length, Math.max(first + 1, Math.ceil(to)));
+    for (let column = first; column < stop; column++) {
+      this.#busy[column] += busy * (Math.min(to, column + 1) - Math.max(from, column));
+      if (longestNs <= this.#longestNs[column]) continue;
+      this.#longestNs[column] = longestNs;
+      this.#rgb[column] = rgb;
+    }
+    this.#isBlank = false;
+  }
+
+  /** @param {CanvasRenderingContext2D} target in CSS pixels @param {number} topPx @param {number} widthPx */
+  paint(target, topPx, widthPx) {
+    if (this.#isBlank) return;
+    const { width, height, data } = this.#image;
+    const pixels = new Int32Array(data.buffer).fill(0);
+    for (let column = 0; column < width; column++) {
+      const longestNs = this.#longestNs[column];
+      if (longestNs < 0) continue;
+      // Instants take no time, and are drawn as ticks of half the height.
+      const busy = longestNs === 0 ? 0.5 : Math.min(1, this.#busy[column]);
+      const barTop = height - Math.max(1, Math.round(busy * height));
+      const rgb = this.#rgb[column];
+      for (let row = 0; row < height; row++) {
+        pixels[row * width + column] = rgb | (row < barTop ? PRESENCE_ALPHA : OPAQUE);
+      }
+    }
+    const { canvas } = this.#context;
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
+    this.#context.putImageData(this.#image, 0, 0);
+    target.imageSmoothingEnabled = false;
+    target.drawImage(canvas, 0, topPx, widthPx, height);
+  }
+}

@@ -1,0 +1,277 @@
+// The timeline of one trace. Holds the state, and redraws from what has been loaded on every change.
+
+import { get, messageOf } from "../api.js";
+import { element, fill } from "../dom.js";
+import { formatCount, formatDuration, formatExactTime } from "../format.js";
+import { isOnScreen, readUrlState, writeUrlState } from "../host.js";
+import { Details } from "./details.js";
+import { listen } from "./input.js";
+import { TileLoader } from "./loader.js";
+import { markAt } from "./marks.js";
+import { RowNames } from "./names.js";
+import { Painter, paintRuler } from "./painter.js";
+import { readTheme } from "./palette.js";
+import { Rows } from "./rows.js";
+import { rulerTicks } from "./ticks.js";
+import { tilesFor } from "./tiles.js";
+import { describePoint, Tooltip } from "./tooltip.js";
+import { confine, pan, Scale, widen, zoom } from "./viewport.js";
+
+/** @import {EventOutline, EventReply, TracksReply} from "../types.js" */
+/** @import {Point} from "./input.js" */
+/** @import {Frame} from "./painter.js" */
+/** @import {Span} from "./viewport.js" */
+
+const LOAD_BEYOND_PX = 100;
+const SAVE_AFTER_MS = 300; // browsers limit how often the URL may change
+const HINT = "Wheel or W S zooms · drag or A D pans · click selects · F frames · 0 shows all";
+
+export class Timeline {
+  #plot = element("canvas", { className: "plot", role: "img", ariaLabel: "Slices over time" });
+  #ruler = element("canvas");
+  #base = element("span");
+  #status = element("span");
+  #scroller = element("div", { className: "scroller", tabIndex: 0, ariaLabel: "Tracks" });
+  #names = new RowNames((key) => {
+    this.#rows.toggle(key);
+    this.#redraw();
+  });
+  #tooltip = new Tooltip();
+  #painter = new Painter(this.#plot);
+  #theme = readTheme();
+  #closed = new AbortController();
+  root = element("div", { className: "timeline", ariaBusy: "true" });
+
+  #traceId;
+  #trace;
+  #rows;
+  #loader;
+  #details;
+  #whole;
+  #bounds;
+  #span;
+  /** @type {Frame | null} */
+  #frame = null;
+  /** @type {Point | null} */
+  #pointer = null;
+  /** @type {EventOutline | null} */
+  #selected = null;
+  #selecting = new AbortController();
+  #isFrameDue = false;
+  #saveTimer = 0;
+
+  /** @param {string} traceId @param {TracksReply} trace @param {() => void} onStale */
+  constructor(traceId, trace, onStale) {
+    this.#traceId = traceId;
+    this.#trace = trace;
+    this.#rows = new Rows(trace.tracks);
+    this.#loader = new TileLoader(traceId, trace.version, { onChange: this.#redraw, onStale });
+    this.#details = new Details(trace.tracks, {
+      follow: (event) => this.#follow(event),
+      frame: () => this.#frameSelection(),
+      close: () => this.#select(null),
+    });
+    this.#whole = widen({ startNs: 0, endNs: trace.duration_ns }, 0.005);
+    this.#bounds = widen({ startNs: trace.extent_ns[0], endNs: trace.extent_ns[1] }, 0.02);
+    const saved = readUrlState("window")?.match(/^(-?\d+)_(-?\d+)$/);
+    this.#span = confine(
+      saved ? { startNs: +saved[1], endNs: +saved[2] } : this.#whole,
+      this.#bounds,
+    );
+
+    fill(this.#scroller, this.#names.root, this.#plot);
+    fill(
+      this.root,
+      element("div", { className: "ruler" }, this.#base, this.#ruler),
+      this.#scroller,
+      this.#details.root,
+      element("footer", {}, this.#status, element("span", { className: "hint" }, HINT)),
+      this.#tooltip.root,
+    );
+    this.#listen();
+  }
+
+  close() {
+    this.#closed.abort();
+    this.#selecting.abort();
+    this.#loader.want([], []);
+    clearTimeout(this.#saveTimer);
+  }
+
+  #listen() {
+    const { signal } = this.#closed;
+    const widthPx = () => this.#frame?.scale.widthPx ?? 1;
+    /** @type {import("./input.js").Moves} */
+    const moves = {
+      zoom: (factor, xPx) =>
+        this.#moveTo(zoom(this.#span, factor, xPx === null ? 0.5 : xPx / widthPx(), this.#bounds)),
+      pan: (rightPx, downPx) => {
+        this.#scroller.scrollTop += downPx;
+        this.#moveTo(pan(this.#span, rightPx / widthPx(), this.#bounds));
+      },
+      hover: (point) => {
+        this.#pointer = point;
+        this.#showTooltip();
+      },
+      click: (point, isDouble) => this.#click(point, isDouble),
+      keys: {
+        KeyF: () => this.#frameSelection(),
+        Digit0: () => this.#moveTo(this.#whole),
+        Numpad0: () => this.#moveTo(this.#whole),
+        Escape: () => this.#select(null),
+      },
+    };
+    listen(this.#plot, this.#scroller, moves, signal);
+    this.#scroller.onscroll = this.#redraw;
+    const onTheme = () => {
+      this.#theme = readTheme();
+      this.#redraw();
+    };
+    addEventListener("themechange", onTheme, { signal });
+    addEventListener("resize", this.#redraw, { signal }); // also when the pixel ratio changes
+    const sizes = new ResizeObserver(this.#redraw);
+    sizes.observe(this.#scroller);
+    signal.addEventListener("abort", () => sizes.disconnect());
+    if (isOnScreen()) window.focus();
+  }
+
+  /** @param {Span} span */
+  #moveTo(span) {
+    this.#span = confine(span, this.#bounds);
+    const window = `${Math.round(this.#span.startNs)}_${Math.round(this.#span.endNs)}`;
+    clearTimeout(this.#saveTimer);
+    this.#saveTimer = setTimeout(() => writeUrlState({ window }), SAVE_AFTER_MS);
+    this.#redraw();
+  }
+
+  #redraw = () => {
+    if (this.#isFrameDue) return;
+    this.#isFrameDue = true;
+    this.root.ariaBusy = "true";
+    requestAnimationFrame(() => {
+      this.#isFrameDue = false;
+      if (!this.#closed.signal.aborted) this.#draw();
+    });
+  };
+
+  #draw() {
+    this.#names.root.style.height = `${this.#rows.heightPx}px`;
+    const { clientWidth, clientHeight: heightPx, scrollTop: scrollPx } = this.#scroller;
+    const widthPx = clientWidth - this.#base.offsetWidth;
+    if (widthPx < 1 || heightPx < 1) return;
+    const scale = new Scale(this.#span, widthPx);
+    const tiles = tilesFor(scale);
+    const near = /** @type {const} */ ([
+      scrollPx - LOAD_BEYOND_PX,
+      scrollPx + heightPx + LOAD_BEYOND_PX,
+    ]);
+    const isComplete = this.#loader.want(tiles, this.#rows.lanesBetween(...near));
+    const { baseNs, ticks } = rulerTicks(scale);
+    this.#frame = {
+      scale,
+      scrollPx,
+      heightPx,
+      ticks,
+      durationNs: this.#trace.duration_ns,
+      theme: this.#theme,
+      selected: this.#selected,
+      rows: this.#rows.between(...near),
+      lanes: this.#rows.lanesBetween(scrollPx, scrollPx + heightPx).map((lane) => ({
+        lane,
+        pieces: tiles.flatMap((tile) => this.#loader.cache.pieces(tile, lane.key)),
+      })),
+    };
+    this.#painter.paint(this.#frame);
+    paintRuler(this.#ruler, this.#base.offsetHeight, this.#frame);
+    this.#names.show(this.#frame.rows);
+    this.#base.textContent = baseNs ? `${formatExactTime(baseNs)} +` : "";
+    this.#showStatus();
+    this.root.ariaBusy = `${!isComplete}`;
+    this.#showTooltip();
+  }
+
+  #showStatus() {
+    const { slices, duration_ns: durationNs } = this.#trace;
+    const shown = formatDuration(this.#span.endNs - this.#span.startNs);
+    const { error } = this.#loader;
+    this.#status.className = error ? "error" : "";
+    this.#status.textContent = error
+      ? `${error} Some of what is drawn is coarse or missing.`
+      : `${formatCount(slices, "slice")} in ${formatDuration(durationNs)} · ${shown} on screen`;
+  }
+
+  /** @param {Point} point */
+  #laneAt({ yPx }) {
+    const downPx = yPx + (this.#frame?.scrollPx ?? 0);
+    return this.#frame?.lanes.find(
+      ({ lane }) => downPx >= lane.topPx && downPx < lane.topPx + lane.heightPx,
+    );
+  }
+
+  #showTooltip() {
+    const [point, frame] = [this.#pointer, this.#frame];
+    const under = point && this.#laneAt(point);
+    const lines = frame && under && describePoint(under.lane, under.pieces, frame.scale, point.xPx);
+    this.#plot.style.cursor = lines && under.lane.track.type !== "counter" ? "pointer" : "";
+    if (!lines) return this.#tooltip.hide();
+    const { left, top } = this.#plot.getBoundingClientRect();
+    this.#tooltip.show(lines, left + point.xPx, top + point.yPx);
+  }
+
+  /** @param {Point} point @param {boolean} isDouble */
+  async #click(point, isDouble) {
+    const under = this.#laneAt(point);
+    const mark = under && this.#frame && markAt(under.pieces, this.#frame.scale, point.xPx);
+    if ((await this.#select(mark?.id ?? null)) && isDouble) this.#frameSelection();
+  }
+
+  /** Resolves to whether the event is now selected. @param {number | null} id */
+  async #select(id) {
+    this.#selecting.abort();
+    this.#selecting = new AbortController();
+    const { signal } = this.#selecting;
+    /** @type {EventReply | null} */
+    let event = null;
+    try {
+      if (id !== null) event = await get("event", { trace: this.#traceId, id }, signal);
+      if (event) this.#details.show(event);
+      else this.#details.hide();
+    } catch (error) {
+      if (signal.aborted) return false;
+      this.#details.showFailure(messageOf(error));
+    }
+    this.#selected = event;
+    if (event) this.#scrollTo(event); // the panel may have covered it
+    this.#redraw();
+    return event !== null;
+  }
+
+  /** Select a linked event, and bring it on screen. @param {EventOutline} event */
+  async #follow(event) {
+    if (!(await this.#select(event.id))) return;
+    const { startNs, endNs } = this.#span;
+    if (event.start_ns < endNs && event.start_ns + event.duration_ns > startNs) return;
+    const screens = (event.start_ns - startNs) / (endNs - startNs) - 0.25;
+    this.#moveTo(pan(this.#span, screens, this.#bounds));
+  }
+
+  #frameSelection() {
+    if (!this.#selected) return;
+    const { start_ns: startNs, duration_ns: durationNs } = this.#selected;
+    this.#scrollTo(this.#selected);
+    // An instant has no length to frame, so come ten times closer.
+    const lengthNs = durationNs || (this.#span.endNs - this.#span.startNs) / 10;
+    const fromNs = durationNs ? startNs : startNs - lengthNs / 2;
+    this.#moveTo(widen({ startNs: fromNs, endNs: fromNs + lengthNs }, durationNs ? 0.1 : 0));
+  }
+
+  /** @param {EventOutline} event */
+  #scrollTo({ track, lane }) {
+    const topPx = this.#rows.reveal(track, lane);
+    this.#names.root.style.height = `${this.#rows.heightPx}px`;
+    const { scrollTop, clientHeight } = this.#scroller;
+    if (topPx < scrollTop) this.#scroller.scrollTop = topPx - 40;
+    else if (topPx + 20 > scrollTop + clientHeight)
+      this.#scroller.scrollTop = topPx + 60 - clientHeight;
+  }
+}

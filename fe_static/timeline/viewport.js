@@ -1,0 +1,62 @@
+// Which stretch of time is on screen. Pure arithmetic.
+
+/** @typedef {{startNs: number, endNs: number}} Span */
+
+const MIN_SPAN_NS = 10;
+
+/** Move and shrink a span until it lies within the bounds. @param {Span} span @param {Span} bounds */
+export function confine(span, bounds) {
+  const lengthNs = clampLength(span.endNs - span.startNs, bounds);
+  const startNs = Math.max(bounds.startNs, Math.min(span.startNs, bounds.endNs - lengthNs));
+  return { startNs, endNs: startNs + lengthNs };
+}
+
+/**
+ * Zoom in by a factor, keeping the time at `anchor` (0 at the left, 1 at the right) where it is.
+ * @param {Span} span @param {number} factor @param {number} anchor @param {Span} bounds
+ */
+export function zoom(span, factor, anchor, bounds) {
+  const beforeNs = span.endNs - span.startNs;
+  const afterNs = clampLength(beforeNs / factor, bounds);
+  const startNs = span.startNs + anchor * (beforeNs - afterNs);
+  return confine({ startNs, endNs: startNs + afterNs }, bounds);
+}
+
+/** @param {Span} span @param {number} screens how far to the right @param {Span} bounds */
+export function pan(span, screens, bounds) {
+  const shiftNs = screens * (span.endNs - span.startNs);
+  return confine({ startNs: span.startNs + shiftNs, endNs: span.endNs + shiftNs }, bounds);
+}
+
+/** @param {Span} span @param {number} margin on each side, as a fraction of the span */
+export function widen({ startNs, endNs }, margin) {
+  const lengthNs = endNs - startNs;
+  const marginNs = Math.max(margin * lengthNs, (MIN_SPAN_NS - lengthNs) / 2);
+  return { startNs: startNs - marginNs, endNs: endNs + marginNs };
+}
+
+/** @param {number} lengthNs @param {Span} bounds */
+function clampLength(lengthNs, bounds) {
+  return Math.max(MIN_SPAN_NS, Math.min(lengthNs, bounds.endNs - bounds.startNs));
+}
+
+/** A span stretched over a width. */
+export class Scale {
+  /** @param {Span} span @param {number} widthPx */
+  constructor({ startNs, endNs }, widthPx) {
+    this.startNs = startNs;
+    this.endNs = endNs;
+    this.widthPx = widthPx;
+    this.nsPerPx = (endNs - startNs) / widthPx;
+  }
+
+  /** @param {number} timeNs */
+  xPx(timeNs) {
+    return (timeNs - this.startNs) / this.nsPerPx;
+  }
+
+  /** @param {number} xPx */
+  timeNs(xPx) {
+    return this.startNs + xPx * this.nsPerPx;
+  }
+}

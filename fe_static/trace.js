@@ -1,0 +1,89 @@
+// One trace: the progress of its indexing, then its timeline or the cause of its failure.
+
+import { get, messageOf, NotReady, sleep } from "./api.js";
+import { element, fill, message } from "./dom.js";
+import { formatBytes, formatCount } from "./format.js";
+import { Timeline } from "./timeline/timeline.js";
+
+/** @import {IndexStatus, TraceEntry, TracksReply} from "./types.js" */
+
+const POLL_MS = 150;
+
+export class TraceView {
+  root = element("div", { className: "trace" });
+  #trace;
+  #loading = new AbortController();
+  /** @type {Timeline | null} */
+  #timeline = null;
+  #bar = element("progress", { max: 1, ariaLabel: "Indexing" });
+  #state = element("p");
+
+  /** @param {TraceEntry} trace */
+  constructor(trace) {
+    this.#trace = trace;
+    this.#load(false);
+  }
+
+  close() {
+    this.#loading.abort();
+    this.#timeline?.close();
+    this.#timeline = null;
+  }
+
+  /** @param {boolean} isRetry */
+  async #load(isRetry) {
+    this.close();
+    this.#loading = new AbortController();
+    const { signal } = this.#loading;
+    for (let retry = isRetry; !signal.aborted; retry = false) {
+      try {
+        const parameters = { trace: this.#trace.id, ...(retry && { retry: 1 }) };
+        this.#showTimeline(await get("tracks", parameters, signal));
+        return;
+      } catch (error) {
+        if (signal.aborted) return;
+        if (!(error instanceof NotReady) || error.status.state === "failed") {
+          this.#showFailure(messageOf(error));
+          return;
+        }
+        this.#showProgress(error.status);
+      }
+      await sleep(POLL_MS);
+    }
+  }
+
+  /** @param {IndexStatus} status */
+  #showProgress({ state, progress }) {
+    this.#bar.value = progress;
+    this.#state.textContent =
+      state === "unindexed"
+        ? "Waiting for a free indexer."
+        : `${Math.floor(100 * progress)}% of ${formatBytes(this.#trace.size_bytes)}. ` +
+          "This happens once; from then on the trace opens at once.";
+    if (this.root.contains(this.#bar)) return;
+    fill(this.root, message(`Indexing ${this.#trace.file}`, this.#bar, this.#state));
+  }
+
+  /** @param {string} cause */
+  #showFailure(cause) {
+    const text = element("p", { className: "error", role: "alert" }, cause);
+    const retry = element("button", { onclick: () => this.#load(true) }, "Try again");
+    fill(this.root, message("This trace could not be opened", text, retry));
+  }
+
+  /** @param {TracksReply} reply */
+  #showTimeline(reply) {
+    this.#timeline = new Timeline(this.#trace.id, reply, () => this.#load(false));
+    fill(this.root, reply.warnings.length > 0 && listWarnings(reply.warnings), this.#timeline.root);
+  }
+}
+
+/** @param {string[]} warnings */
+function listWarnings(warnings) {
+  return element(
+    "details",
+    { className: "notices", open: true },
+    element("summary", {}, `${formatCount(warnings.length, "warning")} from reading this file`),
+    ...warnings.map((warning) => element("p", {}, warning)),
+  );
+}

@@ -1,0 +1,76 @@
+// The replies of the routes. docs/api.md says what each field means.
+
+/**
+ * @typedef {object} TraceEntry
+ * @property {string} id
+ * @property {string} worker
+ * @property {number} span
+ * @property {number | null} rank
+ * @property {boolean} synthetic
+ * @property {string} file
+ * @property {number} size_bytes
+ * @property {string} version
+ * @property {"unindexed" | "indexing" | "ready" | "failed"} state
+ * @property {number} progress
+ * @property {string | null} error
+ *
+ * @typedef {{name: string, traces: TraceEntry[]}} Run
+ * @typedef {{runs: Run[], scanning: boolean, logdirs: string[], notices: string[], views: string[]}} RunsReply
+ * @typedef {Pick<TraceEntry, "state" | "progress" | "error">} IndexStatus
+ */
+
+/**
+ * @typedef {object} Track
+ * @property {number} id
+ * @property {number} process
+ * @property {string} process_name
+ * @property {string} name
+ * @property {"slices" | "python" | "counter"} type
+ * @property {number} events
+ * @property {number} [lanes]
+ * @property {number} [main_lane]
+ * @property {number} [min]
+ * @property {number} [max]
+ *
+ * @typedef {object} TracksReply
+ * @property {string} version
+ * @property {number} duration_ns
+ * @property {[number, number]} extent_ns
+ * @property {number} slices
+ * @property {string[]} warnings
+ * @property {Track[]} tracks
+ */
+
+/**
+ * @typedef {{name: string, kind: string}} Label
+ * @typedef {Record<"id" | "start_ns" | "duration_ns" | "label", number[]>} Slices
+ * @typedef {Record<"pixel" | "count" | "busy_ns" | "longest_id" | "longest_ns" | "label", number[]>} Buckets
+ * @typedef {{track: number, lane: number, slices: Slices, buckets: Buckets}} LaneSample
+ * @typedef {{track: number, before: number | null} & Record<"pixel" | "min" | "max" | "last", number[]>} CounterSample
+ * @typedef {{version: string, labels: Label[], lanes: LaneSample[], counters: CounterSample[]}} WindowReply
+ */
+
+/**
+ * @typedef {Label & Record<"id" | "track" | "lane" | "start_ns" | "duration_ns", number>} EventOutline
+ *
+ * @typedef {object} EventExtras
+ * @property {string} category
+ * @property {[string, string][]} args
+ * @property {string | null} raw_args
+ * @property {EventOutline | null} parent
+ * @property {EventOutline | null} launch
+ * @property {EventOutline[]} launched
+ * @property {number} launched_count
+ * @property {EventOutline[]} flows_in
+ * @property {EventOutline[]} flows_out
+ *
+ * @typedef {EventOutline & EventExtras} EventReply
+ */
+
+/**
+ * @typedef {{name: string, unit: string | null, meaning: string}} Column
+ * @typedef {string | number | boolean | string[] | null} Cell
+ * @typedef {{columns: Column[], rows: Record<string, Cell>[], errors: string[], pending: number}} TableReply
+ */
+
+export {};
