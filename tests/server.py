@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 
 def wait_for(condition, timeout_s=60):
@@ -20,12 +20,14 @@ def wait_for(condition, timeout_s=60):
 
 
 class TensorBoard:
-    def __init__(self, flags, folder, bin_folder=None, env=None):
+    def __init__(self, flags, folder, bin_folder=None, env=None, cwd=None):
         self.log = folder / "tensorboard.log"
         program = (bin_folder or Path(sys.executable).parent) / "tensorboard"
         command = [program, "--host", "127.0.0.1", "--port", "0", *flags]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=env)
+            self.process = subprocess.Popen(
+                command, cwd=cwd or folder, stdout=log, stderr=log, env=env
+            )
         try:
             self.url = wait_for(self._announced_url)
         except BaseException:
@@ -37,10 +39,11 @@ class TensorBoard:
         found = re.search(r"TensorBoard \S+ at (http://\S+)", self.log.read_text())
         return found and found[1]
 
-    def fetch(self, path):
+    def fetch(self, path, headers=None):
         """The status, headers and body of a path under TensorBoard's root."""
+        request = Request(self.url + path, headers=headers or {})
         try:
-            reply = build_opener(ProxyHandler({})).open(self.url + path, timeout=60)
+            reply = build_opener(ProxyHandler({})).open(request, timeout=60)
         except HTTPError as error:
             reply = error
         with reply:
@@ -50,6 +53,18 @@ class TensorBoard:
         """The status and JSON of one of the plugin's routes."""
         status, _, body = self.fetch(f"data/plugin/profiler/{route}?{urlencode(parameters)}")
         return status, json.loads(body)
+
+    def answer(self, route, **parameters):
+        """Like `get`, but asks until the trace is no longer being indexed."""
+        return wait_for(lambda: (reply := self.get(route, **parameters))[0] != 202 and reply)
+
+    def runs(self):
+        """Each run's traces, by its name, once the logdir has been scanned."""
+        listing = wait_for(lambda: not (body := self.get("runs")[1])["scanning"] and body)
+        return {run["name"]: run["traces"] for run in listing["runs"]}
+
+    def plugins(self):
+        return json.loads(self.fetch("data/plugins_listing")[2])
 
     def stop(self):
         self.process.terminate()

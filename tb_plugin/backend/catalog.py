@@ -81,7 +81,7 @@ class Catalog:
 
     def entry(self, trace_id: str) -> Entry | None:
         """The trace as its file is right now, so that nothing stale is served between scans."""
-        if trace_id not in self._entries:  # a shared URL can arrive before the first scan
+        if trace_id not in self._entries:
             self.refresh()
         if (entry := self._entries.get(trace_id)) is None:
             return None
@@ -126,6 +126,14 @@ class Catalog:
 
     def retry(self, entry: Entry) -> None:
         self._indexer.forget_failure(entry.key)
+
+    def rebuild(self, entry: Entry) -> None:
+        """For damage that opening an index does not reveal."""
+        with self._lock:
+            self._open.pop(entry.key, None)
+            entry.facts = None
+            (self.cache.folder / f"{entry.key}.index").unlink(missing_ok=True)
+        self._indexer.ask_for(entry.file.path, entry.key)
 
     def _scan_logdirs(self) -> None:
         started_s, found = time.monotonic(), set[str]()

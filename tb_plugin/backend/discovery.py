@@ -3,7 +3,9 @@
 import os
 import re
 import stat
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -56,12 +58,15 @@ class Finder:
         self._seen: dict[Path, tuple[Stamp, Identity | None]] = {}
 
     def walk(self, root: Path) -> Iterator[tuple[Path, list[TraceFile]]]:
-        """Each folder that holds traces. Symlinks are followed, except back into an ancestor."""
-        pending: list[tuple[Path, frozenset[str]]] = [(root, frozenset())]
+        """Each folder that holds traces: first those inside `root`, then those behind symlinks.
+
+        A link is followed once, and never to a folder that holds it or `root`, so no tangle of
+        links can make the walk long.
+        """
+        real_root = Path(os.path.realpath(root))
+        pending, followed = deque([(root, real_root)]), set[Path]()
         while pending:
-            folder, ancestors = pending.pop()
-            if (real := os.path.realpath(folder)) in ancestors:
-                continue
+            folder, real = pending.popleft()
             entries = _list_folder(folder)
             traces = [
                 trace
@@ -71,31 +76,45 @@ class Finder:
             if traces:
                 yield folder, sorted(traces, key=lambda trace: trace.order)
             inner = [path for path, status in entries if stat.S_ISDIR(status.st_mode)]
-            inner.sort(key=lambda path: natural_key(path.name), reverse=True)
-            pending += [(path, ancestors | {real}) for path in inner]
+            for path in sorted(inner, key=lambda path: natural_key(path.name), reverse=True):
+                place, target = real / path.name, Path(os.path.realpath(path))
+                if target == place:
+                    pending.appendleft((path, target))
+                elif not (
+                    place in followed
+                    or real.is_relative_to(target)
+                    or real_root.is_relative_to(target)
+                ):
+                    followed.add(place)
+                    pending.append((path, target))
 
     def _recognise(self, path: Path, status: os.stat_result) -> TraceFile | None:
-        stamp, identity = self._seen.get(path, (None, None))
-        if stamp != Stamp.of(status):
-            try:
-                identity = kineto.peek(path)
-            except (FormatError, OSError):
-                # Named like a trace, it is listed all the same, so that its failure shows.
-                identity = _UNKNOWN if _HANDLER_NAME.fullmatch(path.name) else None
-            self._seen[path] = (Stamp.of(status), identity)
-        return None if identity is None else TraceFile(path, Stamp.of(status), identity)
+        stamp = Stamp.of(status)
+        seen_stamp, identity = self._seen.get(path, (None, None))
+        if seen_stamp != stamp:
+            # Named like a trace, it is listed whatever it holds, so that its failure shows.
+            identity = _UNKNOWN if _HANDLER_NAME.fullmatch(path.name) else None
+            with suppress(OSError):  # which may pass, and so is not remembered
+                with suppress(FormatError):
+                    identity = kineto.peek(path)
+                self._seen[path] = (stamp, identity)
+        return None if identity is None else TraceFile(path, stamp, identity)
 
 
 def find_traces(path: Path) -> list[Path]:
-    """A file itself, whatever it holds; or all the traces in and below a folder."""
+    """A file itself, whatever it holds; or the traces in and below a folder, each once."""
     try:
         if not stat.S_ISDIR(path.stat().st_mode):
             return [path]
     except OSError as error:
         raise TraceError(path, describe_os_error(error)) from error
-    if found := [trace.path for _, traces in Finder().walk(path) for trace in traces]:
-        return found
-    raise TraceError(path, "no traces in or below this folder")
+    found: dict[str, Path] = {}
+    for _, traces in Finder().walk(path):
+        for trace in traces:
+            found.setdefault(os.path.realpath(trace.path), trace.path)
+    if not found:
+        raise TraceError(path, "no traces in or below this folder")
+    return list(found.values())
 
 
 def natural_key(name: str) -> list[str | int]:
@@ -104,8 +123,8 @@ def natural_key(name: str) -> list[str | int]:
 
 
 def printable(name: str | Path) -> str:
-    """A file's name may hold bytes that are not UTF-8."""
-    return os.fsencode(name).decode(errors="replace")
+    """A file's name may hold bytes that are not UTF-8. Escaping them keeps two names apart."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _list_folder(folder: Path) -> list[tuple[Path, os.stat_result]]:

@@ -1,5 +1,6 @@
 """Parameters in, replies out. Replies are built as bytes: TensorBoard's helper is far slower."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,6 +18,8 @@ Handler = Callable[[Request], Response]
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _WORTH_COMPRESSING_BYTES = 16 << 10
 
+_log = logging.getLogger(__name__)
+
 
 class NotFoundError(Exception):
     pass
@@ -31,6 +34,9 @@ def application(handler: Handler) -> Application:
             response = json_reply({"error": str(error)}, 400)
         except (NotFoundError, TraceError) as error:
             response = json_reply({"error": printable(str(error))}, 404)
+        except Exception as error:  # the page shows the cause, which few would seek in the log
+            _log.exception("could not answer %s", request.full_path)
+            response = json_reply({"error": f"The Profiler plugin failed: {error!r}"}, 500)
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers.setdefault("Cache-Control", "no-store")
         body = response.get_data()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tb_plugin.frontend.routes import Routes
 from tb_plugin.frontend.static import static_routes
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
-_NAMED = re.compile(r"(?P<name>[^:/]+):(?P<path>(?!//|\\).+)")
+_NAMED = re.compile(r"(?P<name>[^:/][^:]*):(?P<path>(?!//|\\).+)")
 
 
 class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
@@ -52,10 +53,15 @@ def _parse_logdirs(logdir: str | None, spec: str | None) -> list[tuple[str | Non
     if logdir:
         return [(None, logdir)]
     parts = [part for part in (spec or "").split(",") if part]
-    # Among several, a folder with no name goes by its path, so that no two runs share a name.
-    return [
-        (named["name"], named["path"])
-        if (named := _NAMED.fullmatch(part))
-        else (part.rstrip("/") if len(parts) > 1 else None, part)
-        for part in parts
-    ]
+    logdirs: list[tuple[str | None, str]] = []
+    uses = Counter[str]()
+    for part in parts:
+        named = _NAMED.fullmatch(part)
+        # No two folders may share a name, or one's traces would hide the other's.
+        name = named["name"] if named else part.rstrip("/")
+        uses[name] += 1
+        unique = name if uses[name] == 1 else f"{name} ({uses[name]})"
+        logdirs.append(
+            (unique if named or len(parts) > 1 else None, named["path"] if named else part)
+        )
+    return logdirs

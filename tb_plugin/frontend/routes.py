@@ -10,9 +10,10 @@ from typing import Any
 
 from werkzeug import Request, Response
 
-from tb_plugin.backend.catalog import Catalog, Entry
+from tb_plugin.backend.catalog import Catalog, Entry, Status
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.store.container import DamagedIndexError
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.tracks import describe_tracks, extent_ns
@@ -85,12 +86,18 @@ class Routes:
         return sorted(traces, key=lambda trace: (trace["rank"] is None, trace["rank"]))
 
     def _ask_trace(self, query: _TraceQuery, request: Request) -> Response:
+        has_scanned = self._catalog.has_scanned
         if (entry := self._catalog.entry(text_parameter(request, "trace"))) is None:
+            if not has_scanned:  # a shared URL can arrive before the scan gets to its trace
+                return json_reply(Status("unindexed", 0.0)._asdict(), 202)
             raise NotFoundError("trace is not the id of any trace in the logdir")
         if "retry" in request.args:
             self._catalog.retry(entry)
         if trace := self._catalog.open(entry):
-            return json_reply({"version": entry.key, **query(request, trace)})
+            try:
+                return json_reply({"version": entry.key, **query(request, trace)})
+            except DamagedIndexError:
+                self._catalog.rebuild(entry)
         status = self._catalog.status(entry)
         return json_reply(status._asdict(), 422 if status.state == "failed" else 202)
 

@@ -6,6 +6,7 @@ Subprocesses, because one busy Python thread would slow every reply of the serve
 import json
 import logging
 import math
+import signal
 import subprocess
 import sys
 import threading
@@ -137,7 +138,8 @@ class Indexer:
                     _log.warning("indexing %s: %s", job.path, last_words := line.strip())
             status = process.wait()
         if status < 0:
-            error = f"the indexer was killed by signal {-status}, perhaps for lack of memory"
+            hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
+            error = f"the indexer was killed by signal {-status}{hint}"
         elif status:
             error = f"the indexer stopped with status {status}: {last_words}"
         self._finish(job, error)
