@@ -11,10 +11,11 @@ import orjson
 
 from tb_plugin._terminal import format_table, progress_bar, say
 from tb_plugin.backend.discovery import find_traces
-from tb_plugin.backend.errors import TraceError
+from tb_plugin.backend.errors import TraceError, describe_os_error
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.backend.views import VIEWS
 from tb_plugin.backend.views.run import RunTrace
+from tb_plugin.backend.views.table import Table
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,14 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"tbtrace: {notice}")
     try:
         run, is_whole = _load(options.paths, Cache(options.cache_dir), options.command == "index")
+        status = 0 if is_whole else 1
         if options.command == "report" and run:
-            _print_report(options.view, run, options.format)
+            return _write(_format(VIEWS[options.view](run), options.format)) or status
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as after `| head`; Python would complain again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    return 0 if is_whole else 1
+    return status
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -82,11 +81,22 @@ def _load(paths: list[Path], cache: Cache, announce: bool) -> tuple[list[RunTrac
     return run, not failures
 
 
-def _print_report(view: str, run: list[RunTrace], output_format: str) -> None:
-    table = VIEWS[view](run)
+def _format(table: Table, output_format: str) -> bytes:
     if output_format == "json":
-        output = orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
-    else:
-        output = (table.to_csv() if output_format == "csv" else format_table(table)).encode()
-    sys.stdout.buffer.write(output)
-    sys.stdout.flush()
+        return orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
+    return (table.to_csv() if output_format == "csv" else format_table(table)).encode()
+
+
+def _write(output: bytes) -> int:
+    """Returns the exit status."""
+    try:
+        sys.stdout.buffer.write(output)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # as after `| head`
+            return 141
+        say(f"tbtrace: standard output: {describe_os_error(error)}")
+        return 1
+    return 0

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,15 +59,18 @@ class Table:
 
     def to_csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(self._values)
-        writer.writerows(map(_csv_cell, row.values()) for row in self)
-        return text.getvalue()
+        return _csv_line(self._values) + "".join(_csv_line(row.values()) for row in self)
 
 
 def _take(values: Sequence[Any] | Array, rows: list[int]) -> Sequence[Any] | Array:
     return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+
+
+def _csv_line(values: Iterable[Any]) -> str:
+    # Told to end lines in a bare newline, older Pythons leave a carriage return unquoted.
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_csv_cell, values))
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _csv_cell(value: Any) -> Any:
