@@ -1,0 +1,20 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.builder import operator, write_trace
+
+BENCHMARK = Path(__file__).parents[2] / "benchmarks/open_trace.py"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
+def test_the_benchmark_measures_every_row(tmp_path):
+    events = [operator("aten::add", 10 * i + 1, 5) for i in range(100)]
+    traces = write_trace(tmp_path / "a.json", events), write_trace(tmp_path / "b.json", events[:10])
+    command = [sys.executable, BENCHMARK, *traces, "--repeats", "1", "--zooms", "5"]
+    table, _ = subprocess.check_output(command, text=True, timeout=300).split("\n\n")
+    ratios = [float(row.split("|")[4]) for row in table.splitlines()[2:]]
+    assert len(ratios) == 8
+    assert min(ratios) > 0
