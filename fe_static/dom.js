@@ -4,8 +4,9 @@
  * Strings become text nodes, so nothing from a trace is ever parsed as markup.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<Omit<HTMLElementTagNameMap[Tag], "style">>} properties
+ * @param {Partial<HTMLElementTagNameMap[NoInfer<Tag>]>} properties
  * @param {Child[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);

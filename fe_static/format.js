@@ -70,6 +70,7 @@ export function shortName(name, kind) {
     const bare = name.replace(/^void /, "").replace(/(\(anonymous namespace\)|\b\w+)::/g, "");
     return bare.replace(/(?<=[\w>])\([^()]*\)?$/, "") || name;
   }
+  if (name.startsWith("nn.Module: ")) return name.replace(/^(nn\.Module): (.*)/, "$2 · $1");
   if (kind === "python_frame")
     return name.replace(/^(?:.*[/\\])?(.+)\((\d+)\): (.+)$/, "$3 · $1:$2");
   return name.replace(/^autograd::engine::evaluate_function: (.+)/, "$1 · autograd") || "(no name)";

@@ -25,7 +25,7 @@ import { looksOf, TEXT_ON_SLICE } from "./palette.js";
  * @property {EventOutline | null} selected
  */
 
-const MIN_RECTANGLE_PX = 3;
+const MIN_RECTANGLE_PX = 6; // rounding a narrower one to whole pixels would open false gaps
 const MIN_TEXT_PX = 28;
 const TEXT_INSET_PX = 4;
 
@@ -124,10 +124,8 @@ export class Painter {
       const rightPx = snap(Math.min(scale.widthPx + 1, scale.xPx(startNs + durationNs)));
       context.fillStyle = look.css;
       context.fillRect(leftPx, topPx, rightPx - leftPx, heightPx);
-      if (rightPx - leftPx > 2 * MIN_RECTANGLE_PX) {
-        context.fillStyle = "#00000038"; // parts neighbours of one colour, without a false gap
-        context.fillRect(rightPx - 1, topPx, 1, heightPx);
-      }
+      context.fillStyle = "#00000038"; // parts neighbours of one colour, without a false gap
+      context.fillRect(rightPx - 1, topPx, 1, heightPx);
       if (rightPx - leftPx >= MIN_TEXT_PX)
         this.#paintText(look, leftPx, rightPx, topPx + heightPx / 2);
     });

@@ -35,6 +35,10 @@ def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
     for track_id, track in enumerate(tracks):
         track["id"] = track_id
         track["process_name"] = _process_name(trace, track["process"], track["process"] in gpus)
+    # Kineto gives each of its own markers a process. One heading at the bottom does for them all.
+    for track, lanes in zip(tracks, trace.lane_tracks, strict=False):
+        if name := _marker_name(trace, lanes):
+            track.update(process=len(trace.processes), process_name="Profiler", name=name)
     return sorted(tracks, key=lambda track: int(track["process"]))
 
 
@@ -58,6 +62,15 @@ def _is_stream(trace: StoredTrace, track: LaneTrack) -> bool:
     first_row = trace.lanes.offsets[track.first_lane + track.main_lane]
     kinds = (*GPU_WORK, Kind.GPU_ANNOTATION, Kind.GPU_SYNC)
     return bool(is_kind(trace.events.kind[first_row], kinds))
+
+
+def _marker_name(trace: StoredTrace, track: LaneTrack) -> str | None:
+    """The name of a track's first event, if it holds nothing but the profiler's own markers."""
+    first, stop = trace.lanes.offsets[[track.first_lane, track.first_lane + track.lanes]]
+    kinds = trace.events.kind[first:stop]
+    if kinds[0] != Kind.PROFILER_MARKER or (kinds != Kind.PROFILER_MARKER).any():
+        return None
+    return trace.string(int(trace.events.name[first]))
 
 
 def _track_name(trace: StoredTrace, track: LaneTrack) -> str:

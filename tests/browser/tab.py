@@ -1,0 +1,94 @@
+"""The Profiler tab, driven as a user would."""
+
+import re
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+LANE_PX = 18
+
+_COLUMN = """(canvas, [x, top, height]) => {
+  const at = (px) => Math.round(px * devicePixelRatio);
+  const {data} = canvas.getContext("2d").getImageData(at(x), at(top), 1, at(height));
+  return Array.from({length: data.length / 4}, (_, row) => [...data.slice(4 * row, 4 * row + 4)]);
+}"""
+
+
+class Tab:
+    def __init__(self, page, server):
+        self.page, self.faults = page, []
+        self._host = urlsplit(server.url).netloc
+        page.on("pageerror", lambda error: self.faults.append(str(error)))
+        page.on("console", self._note_message)
+        page.on("request", self._note_request)
+        page.goto(f"{server.url}#profiler")
+        self.frame = page.frame_locator("iframe")
+        self.plot = self.frame.locator("canvas.plot")
+        self.status = self.frame.locator("footer")
+        self.tooltip = self.frame.get_by_role("tooltip")
+        self.details = self.frame.get_by_role("region", name="Details")
+
+    def _note_message(self, message):
+        # Chromium logs each refusal, such as that of a failed trace, as an error of its own.
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            self.faults.append(message.text)
+
+    def _note_request(self, request):
+        if urlsplit(request.url).netloc not in (self._host, ""):
+            self.faults.append(f"asked for {request.url}")
+
+    def settle(self):
+        """Wait until everything on screen is loaded and drawn."""
+        self.plot.evaluate("() => new Promise(requestAnimationFrame)")
+        expect(self.frame.locator(".timeline")).to_have_attribute("aria-busy", "false")
+        return self
+
+    def name(self, text):
+        return self.frame.locator(".name").filter(has=self.frame.get_by_text(text, exact=True))
+
+    def point(self, track, across, lane=0):
+        """Page coordinates in a lane, at a fraction of the plot's width."""
+        plot, name = self.plot.bounding_box(), self.name(track).bounding_box()
+        return plot["x"] + across * plot["width"], name["y"] + 3 + (lane + 0.5) * LANE_PX
+
+    def hover(self, *place):
+        self.page.mouse.move(*self.point(*place))
+
+    def click(self, *place):
+        self.page.mouse.click(*self.point(*place))
+
+    def column(self, track, across, lane=0):
+        """The RGBA pixels down one lane."""
+        (x, y), plot = self.point(track, across, lane), self.plot.bounding_box()
+        return self.plot.evaluate(
+            _COLUMN, [x - plot["x"], y - plot["y"] - LANE_PX / 2, LANE_PX - 1]
+        )
+
+    def filled(self, *place):
+        """The fraction of a lane's height that is painted solid, in a colour and not a grey."""
+        pixels = self.column(*place)
+        return sum(p[3] == 255 and max(p[:3]) - min(p[:3]) > 25 for p in pixels) / len(pixels)
+
+    def window_ns(self, after):
+        """Do something that moves the timeline, and return the window that the URL then holds."""
+        before = self.page.url
+        after()
+        self.page.wait_for_function("before => location.href !== before", arg=before)
+        self.settle()
+        start, end = re.search(r"profiler_window=(-?\d+)_(-?\d+)", self.page.url).groups()
+        return int(start), int(end)
+
+    def fact(self, name):
+        return self.details.locator(f"dt:text-is('{name}') + dd")
+
+    def choose(self, what, label):
+        self.frame.get_by_role("combobox", name=what).select_option(label=label)
+
+    def run_module(self, path, function):
+        """Call a JavaScript function with one of the page's modules."""
+        return self.frame.locator(".app").evaluate(
+            f"""async () => {{
+              const styles = document.querySelector("link[href$='/style.css']").href;
+              return ({function})(await import(new URL("{path}", styles)));
+            }}"""
+        )

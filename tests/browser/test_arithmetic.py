@@ -1,0 +1,40 @@
+"""The page's pure modules, run in the browser so that the tests need no Node."""
+
+import pytest
+
+
+@pytest.fixture
+def run(tensorboard, open_tab, tmp_path):
+    return open_tab(tensorboard("--logdir", tmp_path)).run_module
+
+
+def test_text(run):
+    durations = run("format.js", "m => [0, 999, 999.6, 1234, 1.5e6, 7.05e10].map(m.formatDuration)")
+    assert durations == ["0 ns", "999 ns", "1 µs", "1.23 µs", "1.5 ms", "70.5 s"]
+    exact = run("format.js", "m => [5, -1500, 35123456700].map(t => m.formatExactTime(t))")
+    assert exact == ["5 ns", "\N{MINUS SIGN}1.5 µs", "35.123\u2009456\u20097 s"]
+    kernels = '["void (anonymous namespace)::a::f<b::T>(int)", "Memset (Device)"]'
+    short = run("format.js", f"m => {kernels}.map(name => m.shortName(name, 'kernel'))")
+    assert short == ["f<T>", "Memset (Device)"]
+
+
+def test_time_axis(run):
+    ticks = """m => {
+      const [startNs, endNs] = [35123456700, 35123456730];
+      const xPx = timeNs => 10 * (timeNs - startNs);
+      const {baseNs, ticks} = m.rulerTicks({startNs, endNs, nsPerPx: 0.1, xPx});
+      return [baseNs, ticks.map(tick => [tick.xPx, tick.text])];
+    }"""
+    expected = [35123456000, [[0, "700 ns"], [100, "710 ns"], [200, "720 ns"]]]
+    assert run("timeline/ticks.js", ticks) == expected
+
+    moves = """m => {
+      const [span, bounds] = [{startNs: 200, endNs: 600}, {startNs: 0, endNs: 1000}];
+      const zooms = [2, 1000, 0.1].map(factor => m.zoom(span, factor, 0.25, bounds));
+      return [...zooms, m.pan(span, 0.5, bounds), m.pan(span, -9, bounds)].map(Object.values);
+    }"""
+    expected = [[250, 450], [297.5, 307.5], [0, 1000], [400, 800], [0, 400]]
+    assert run("timeline/viewport.js", moves) == expected
+
+    tiles = "m => m.tilesFor({startNs: -1, endNs: 4999, nsPerPx: 5}).map(t => [t.startNs, t.endNs])"
+    assert run("timeline/tiles.js", tiles) == [[-4096, 0], [0, 4096], [4096, 8192]]
