@@ -51,6 +51,9 @@ class Notice(Enum):
         "(first at byte {offset})."
     )
     UNOPENED_SLICE = "Left out {count} slice end{s} with no begin (first at byte {offset})."
+    BAD_FLOW_POINT = (
+        "Left out {count} flow point{s} with no timestamp or no id (first at byte {offset})."
+    )
     BAD_READING = (
         "Left out {count} counter value{s} for not being a finite number (first at byte {offset})."
     )

@@ -28,6 +28,7 @@ class Source:
             deflate_library.decompressobj(_GZIP_WBITS) if file.read(2) == _GZIP_MAGIC else None
         )
         self._compressed = b""
+        self.is_exhausted = False
         file.seek(0)
 
     @property
@@ -36,11 +37,16 @@ class Source:
 
     @property
     def is_cut(self) -> bool:
-        """At the end of the file: whether a gzip stream stopped short of its trailer."""
-        return self._inflater is not None and not self._inflater.eof
+        """Whether the file has ended, and its gzip stream stopped short of the trailer."""
+        return self.is_exhausted and self._inflater is not None and not self._inflater.eof
 
     def read(self, size_bytes: int) -> bytes:
         """At most `size_bytes`, and none only at the end."""
+        data = self._read(size_bytes)
+        self.is_exhausted = not data
+        return data
+
+    def _read(self, size_bytes: int) -> bytes:
         if self._inflater is None:
             return self._file.read(size_bytes)
         while True:

@@ -74,6 +74,8 @@ class Cache:
                 return self.find(key) or self._build(path, key, on_progress)
         except FormatError as error:
             raise TraceError(path, str(error)) from error
+        except RecursionError as error:
+            raise TraceError(path, "a JSON value is nested too deeply") from error
         except MemoryError as error:
             raise TraceError(path, "ran out of memory while indexing") from error
         except OSError as error:

@@ -53,10 +53,17 @@ class Container:
         if magic != _MAGIC or zlib.crc32(directory) != checksum:
             raise DamagedIndexError
         self._directory: dict[str, tuple[str, int, int]] = json.loads(directory)
+        # Bytes lost or added in the middle would shift every later section.
+        ends = (at + rows * np.dtype(kind).itemsize for kind, rows, at in self._directory.values())
+        if max(ends, default=0) != end - size:
+            raise DamagedIndexError
 
     def array(self, name: str) -> Array:
-        dtype, length, offset = self._directory[name]
-        return np.frombuffer(self._map, dtype, length, offset)
+        try:
+            dtype, length, offset = self._directory[name]
+            return np.frombuffer(self._map, dtype, length, offset)
+        except (KeyError, ValueError) as error:
+            raise DamagedIndexError from error
 
     def document(self, name: str) -> Any:
         try:

@@ -27,7 +27,7 @@ from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 
 # Raise this whenever what is written here, or what a reader makes of a file, changes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _Table = TypeVar("_Table", Events, Flows, Closers, ArgsBlocks, Pyramid)
 _ROW_REFERENCES = ("parent", "launch")

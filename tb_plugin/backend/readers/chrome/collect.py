@@ -65,7 +65,10 @@ class Collector:
             scratch, ts_ns=i64, id=i64, category=i32, thread=i32, opens=np.bool_
         )
         self._readings = SpilledTable(
-            scratch, ts_ns=i64, offset=i64, name=i32, thread=i32, series=i32, value=np.float64
+            scratch,
+            **dict.fromkeys(("ts_ns", "offset", "id"), i64),
+            **dict.fromkeys(("name", "thread", "series"), i32),
+            value=np.float64,
         )
 
     def add(self, offset: int, batch: Batch) -> None:
@@ -77,14 +80,7 @@ class Collector:
         ids = np.array([known.setdefault(text, len(known)) for text in batch.strings], np.int32)
         table = _TABLE_OF_PHASE.take(rows["phase"])
         self._add_events(rows, np.flatnonzero(table == _EVENT), offset, ids)
-        points = rows.take(np.flatnonzero(table == _FLOW))
-        self._flow_points.append(
-            ts_ns=points["ts_ns"],
-            id=points["id"],
-            category=ids.take(points["category"]),
-            thread=ids.take(points["thread"]),
-            opens=points["phase"] == ord("s"),
-        )
+        self._add_flow_points(rows.take(np.flatnonzero(table == _FLOW)), offset, ids)
         if len(batch.reading_row):
             self._add_readings(batch, offset, ids)
         if batch.metadata_args:
@@ -123,11 +119,25 @@ class Collector:
             record=positions + self._records,
         )
 
+    def _add_flow_points(self, points: Array, offset: int, ids: Ints) -> None:
+        is_lost = (points["ts_ns"] == MISSING) | (points["id"] == MISSING)
+        if len(lost := points["offset"][is_lost]):
+            self._notices.add(Notice.BAD_FLOW_POINT, offset + int(lost[0]), len(lost))
+            points = points[~is_lost]
+        self._flow_points.append(
+            ts_ns=points["ts_ns"],
+            id=points["id"],
+            category=ids.take(points["category"]),
+            thread=ids.take(points["thread"]),
+            opens=points["phase"] == ord("s"),
+        )
+
     def _add_readings(self, batch: Batch, offset: int, ids: Ints) -> None:
         events = batch.rows.take(batch.reading_row)
         self._readings.append(
             ts_ns=events["ts_ns"],
             offset=events["offset"].astype(np.int64) + offset,
+            id=events["id"],
             name=ids.take(events["name"]),
             thread=ids.take(events["thread"]),
             series=ids.take(batch.reading_series),
@@ -145,7 +155,7 @@ def _parse_args(raw: bytes) -> dict[str, Any]:
     text = raw.decode(errors="replace")
     try:
         args = json.loads(text)
-    except ValueError:  # already counted as unreadable; most often a name with quotes in it
+    except (ValueError, RecursionError):  # already counted; most often a name with quotes in it
         parts = text.split('"', 3)
         return {parts[1]: parts[3].rpartition('"')[0]} if len(parts) == 4 else {}
     return args if isinstance(args, dict) else {}

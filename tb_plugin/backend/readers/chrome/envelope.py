@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError, parse_at
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
 
@@ -18,14 +19,16 @@ _KNOWN_KEY = re.compile(
     r'"(distributedInfo|baseTimeNanoseconds|deviceProperties|schemaVersion|synthetic|trace_id'
     r'|host_name|record_shapes|with_stack|profile_memory)"\s*:\s*'
 )
+_UNDECIDED = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|$)")
 _FIRST_READ_BYTES = 16 << 10
+_MOST_UNDECIDED_BYTES = 1 << 20
 _OTHER_FORMATS = (
     (rb"version https://git-lfs", "a Git LFS pointer, not the trace itself. Run `git lfs pull`"),
     (rb"NVIDIA Tegra Profiler", "an Nsight Systems report. Open it in Nsight Systems"),
     (rb"SQLite format 3", "an SQLite database, not a Kineto trace"),
     (rb"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with `zstd -d`, or use gzip"),
     (rb"PK\x03\x04", "a zip archive. Unpack it first"),
-    (rb"(?s).{257}ustar", "a tar archive. Unpack it first"),
+    (rb"(?s).{257}ustar *\x00", "a tar archive. Unpack it first"),
     (rb"\xff\xfe|\xfe\xff|[\[{]\x00|\x00[\[{]", "UTF-16 text. Save it as UTF-8"),
     (
         rb"(?s)\n.{0,40}[\x00-\x08]",
@@ -42,26 +45,29 @@ class Header(NamedTuple):
 
 
 def read_header(source: Source, notices: Notices, limit_bytes: int = MAX_ENVELOPE_BYTES) -> Header:
-    data, searched = _read_on(source, b""), 0
-    _refuse_other_formats(data)
+    data, searched = _read_beginning(source), 0
     text_start = len(data) - len(data.removeprefix(codecs.BOM_UTF8).lstrip())
     opening = data[text_start : text_start + 1]
-    if not opening:
-        raise FormatError("the file is empty")
     if opening == b"[" and _PHASE_KEY.search(data):
         return Header({}, True, text_start + 1, data[text_start + 1 :])
+    nested = 0  # where events follow a key that seems to lie inside another value
     while opening == b"{":
         for key in _EVENTS_KEY.finditer(data, searched):
             searched = key.end()
             metadata = _parse_header(data[text_start:searched], text_start, notices)
             if metadata is not None:
                 return Header(metadata, False, searched, data[searched:])
+            nested = nested or searched
         if _EXECUTION_TRACE.search(data, 0, _FIRST_READ_BYTES):
             raise FormatError("an execution trace, which has no times. Open its Kineto trace")
         if len(data) >= limit_bytes or len(more := _read_on(source, data)) == len(data):
             break
         data = more
-    raise FormatError('not a Kineto trace: it has no "traceEvents" list')
+    if nested and _PHASE_KEY.search(data, nested):  # user metadata left a bracket open
+        notices.add(Notice.BROKEN_HEADER, nested)
+        metadata = _salvage(data[:nested].decode(errors="replace"))
+        return Header(metadata, False, nested, data[nested:])
+    raise FormatError(_why_no_events(data[text_start:], source))
 
 
 def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -> dict[str, Any]:
@@ -69,13 +75,44 @@ def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -
     opening = "[" if is_bare_array else '{"traceEvents":['
     text = opening + tail.decode(errors="replace")
     try:
-        parsed = json.loads(text)
+        # What follows a whole document is another's, and says nothing of this one.
+        parsed, end = json.JSONDecoder().raw_decode(text)
+        metadata = {} if is_bare_array else _without_events(parsed)
+        bad_byte = len(text[:end].encode()) if text[end:].strip() else None
     except (ValueError, RecursionError) as error:
-        notices.add(Notice.BROKEN_TAIL, offset + max(0, _error_offset(error, text) - len(opening)))
-        if stray := [key.start() for key in _PHASE_KEY.finditer(tail)]:
-            notices.add(Notice.EVENTS_IN_TAIL, offset + stray[0], len(stray))
-        return _salvage(text)
-    return {} if is_bare_array else _without_events(parsed)
+        metadata, bad_byte = _salvage(text), _error_offset(error, text)
+    if bad_byte is not None:
+        notices.add(Notice.BROKEN_TAIL, offset + max(0, bad_byte - len(opening)))
+    stray = [key.start() for key in _PHASE_KEY.finditer(tail)]
+    if stray and (bad_byte is not None or _EVENTS_KEY.search(tail)):
+        notices.add(Notice.EVENTS_IN_TAIL, offset + stray[0], len(stray))
+    return metadata
+
+
+def _why_no_events(text: bytes, source: Source) -> str:
+    if source.is_cut:
+        return "the gzip stream is cut short before the first event"
+    if not text:
+        return "the file is empty"
+    if source.is_exhausted and text.startswith((b"{", b"[")):
+        try:
+            parse_at(text, 0)
+        except IncompleteError:
+            return "the file is cut short before the first event"
+        except MalformedError:
+            pass
+    return 'not a Kineto trace: it has no "traceEvents" list'
+
+
+def _read_beginning(source: Source) -> bytes:
+    """Enough to tell a bare array of events from other JSON."""
+    data = _read_on(source, b"")
+    _refuse_other_formats(data)
+    while _UNDECIDED.match(data) and not _PHASE_KEY.search(data):
+        if source.is_exhausted or len(data) >= _MOST_UNDECIDED_BYTES:
+            break
+        data = _read_on(source, data)
+    return data
 
 
 def _read_on(source: Source, data: bytes) -> bytes:
@@ -97,7 +134,7 @@ def _parse_header(header: bytes, offset: int, notices: Notices) -> dict[str, Any
     try:
         return _without_events(json.loads(text + "]}"))
     except (ValueError, RecursionError) as error:
-        if (bad_byte := _error_offset(error, text)) >= len(header):
+        if (bad_byte := _error_offset(error, text)) >= len(text.encode()):
             return None
     notices.add(Notice.BROKEN_HEADER, offset + bad_byte)
     return _salvage(text)
@@ -112,10 +149,10 @@ def _without_events(top_level: dict[str, Any]) -> dict[str, Any]:
 
 
 def _salvage(text: str) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for key in _KNOWN_KEY.finditer(text):
         try:
-            found[key[1]] = json.JSONDecoder().raw_decode(text, key.end())[0]
+            found.setdefault(key[1], json.JSONDecoder().raw_decode(text, key.end())[0])
         except (ValueError, RecursionError):
             continue
     return found

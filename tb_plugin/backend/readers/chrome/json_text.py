@@ -8,16 +8,15 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from tb_plugin.backend.errors import FormatError
-
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _FIRST_WINDOW_BYTES = 1024
-_LONGEST_TOKEN_BYTES = 12  # a cut `-Infinity` or surrogate pair fails this far before the cut
+# All that follows the error when a number, a word or an escape is cut.
+_CUT_TOKEN = re.compile(r"[-+.\\0-9A-Za-z]{0,12}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class MalformedError(Exception):
-    """The text is not JSON, whatever may follow it."""
+    """The text is not JSON, whatever may follow it; or it is nested too deeply to parse."""
 
 
 class IncompleteError(Exception):
@@ -39,13 +38,13 @@ def parse_at(data: bytes, start: int) -> Parsed:
             if length < len(text) or is_all:
                 return Parsed(value, start + length)
         except json.JSONDecodeError as error:
-            near_end = error.pos > len(text) - _LONGEST_TOKEN_BYTES
-            if not near_end and not error.msg.startswith("Unterminated"):
+            is_cut = _CUT_TOKEN.fullmatch(text, error.pos)
+            if not is_cut and not error.msg.startswith("Unterminated"):
                 raise MalformedError from error
             if is_all:
                 raise IncompleteError from error
         except RecursionError as error:
-            raise FormatError("a JSON value is nested too deeply") from error
+            raise MalformedError from error
         window_bytes *= 8
 
 

@@ -15,7 +15,7 @@ from tb_plugin.backend.readers.chrome.json_text import (
 )
 from tb_plugin.backend.readers.notices import Notice
 
-_ARGS_KEY = re.compile(rb'"args"\s*:\s*')
+_ARGS_KEY = re.compile(rb'"(?:a|\\u0061)(?:r|\\u0072)(?:g|\\u0067)(?:s|\\u0073)"\s*:\s*')
 _SHORT_INTEGER = re.compile(r"-?[0-9]{1,18}")
 _PLAIN_TIME = re.compile(r"(-?[0-9]{1,15})(?:\.([0-9]{0,3}))?")
 _NUMBER = re.compile(r"-?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]{1,4})?")
@@ -53,8 +53,7 @@ def _args_text(event: bytes, args: Any) -> bytes:
             continue
         if value == args:
             return event[key.end() : end]
-    # The key itself is spelt with escapes.
-    return json.dumps(json.loads(event.decode(errors="replace"))["args"]).encode()
+    raise MalformedError
 
 
 def to_text(value: Any) -> str:

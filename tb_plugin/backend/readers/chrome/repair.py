@@ -18,17 +18,22 @@ from tb_plugin.backend.readers.notices import Notice
 
 _KEY = rb'"(ph|cat|name|pid|tid|ts|dur|args|id|bp|s|tts|tdur|cname)"\s*:\s*'
 NEXT_EVENT = re.compile(rb"\}\s*,\s*(?=\{\s*" + _KEY + rb")")
-_EVENT_END = NEXT_EVENT.pattern + rb'|\}\s*(?=\]\s*(?:,\s*"[^"]*"\s*:|\}\s*$))'
-_END_IN_CHUNK = re.compile(_EVENT_END.replace(rb"|\}\s*$", b""))
-_END_IN_LAST_CHUNK = re.compile(_EVENT_END + rb"|\}[\s,]*(?=\]?\s*$)")
-_FIRST_KEY = re.compile(rb"\{\s*" + _KEY)
-_NEXT_KEY = re.compile(rb"\s*(?:,\s*" + _KEY + rb"|$)")
+_ANY_KEY = rb'"(\w+)"\s*:\s*'
+_ITEM_END = rb'\}\s*,\s*(?=\{\s*"\w+"\s*:|null\s*[,\]])'
+_LIST_END = rb'\}[\s,]*(?=\]\s*,\s*"[^"]*"\s*:)'
+_FILE_END = rb"\}[\s,]*(?=(?:\][^{}\[\]]*\}?\s*|\{[^:{}]*)?$)"  # whole, or cut soon after
+_END_IN_CHUNK = re.compile(b"|".join((_ITEM_END, _LIST_END)))
+_END_IN_LAST_CHUNK = re.compile(b"|".join((_ITEM_END, _LIST_END, _FILE_END)))
+_FIRST_KEY = re.compile(rb"\{\s*" + _ANY_KEY)
+_NEXT_KEY = re.compile(rb"\s*(?:,\s*" + _ANY_KEY + rb"|$)")
+_NEXT_KNOWN_KEY = re.compile(rb"\s*(?:,\s*" + _KEY + rb"|$)")
+_NULL = re.compile(rb"null(?=\s*[,\]])")
 _NAME_END = re.compile(rb'"(?=\s*,\s*"pid"\s*:)')
-_STRING_END = re.compile(rb'"(?=' + _NEXT_KEY.pattern + rb")")
+_STRING_END = re.compile(rb'"(?=' + _NEXT_KNOWN_KEY.pattern + rb")")
 _ARGS_END = re.compile(rb"\}\s*$|\}(?=\s*,\s*" + _KEY + rb"[^{}]*$)")
 _SIMPLE_ARG = re.compile(r'"([^"\\]*)"\s*:\s*(?:"([^"\\]*)"|(-?[0-9][0-9.eE+-]*))\s*(?=[,}])')
 _ESCAPE_OR_BARE = re.compile(r'\\.|["\x00-\x1f]', re.DOTALL)
-_MOST_FALSE_ENDS = 8
+_MOST_FALSE_ENDS = 100
 
 
 def repair_event(data: bytes, start: int, is_last_chunk: bool) -> Event:
@@ -36,23 +41,67 @@ def repair_event(data: bytes, start: int, is_last_chunk: bool) -> Event:
 
     Raises IncompleteError when the data does not show where it ends.
     """
-    first_end = None
+    if null := _NULL.match(data, start):
+        return _unreadable(null.end())
+    ends: list[int] = []
+    doubtful = None
+    for end in _possible_ends(data, start, is_last_chunk):
+        ends.append(end.end())
+        event = _read_loosely(data[start : end.start()], end.end())
+        if event and _is_balanced(event.args_text):
+            return event
+        doubtful = doubtful or event
+    return doubtful or _skip(data, start, ends, is_last_chunk)
+
+
+def _possible_ends(data: bytes, start: int, is_last_chunk: bool) -> Iterator[re.Match[bytes]]:
+    """Names and args can hold what looks like an end; but never swallow an event to find out."""
     pattern = _END_IN_LAST_CHUNK if is_last_chunk else _END_IN_CHUNK
     for tries, end in enumerate(pattern.finditer(data, start)):
-        first_end = first_end or end.end()
-        if event := _read_loosely(data[start : end.start()], end.end()):
-            return event
-        # A name can hold what looks like an end; but never swallow a good event to find out.
-        if tries == _MOST_FALSE_ENDS or _is_sound(data, end.end()):
-            return Event({}, b"", first_end, (Notice.UNREADABLE_EVENT,))
-    raise IncompleteError
+        # After other ends, a brace that ends the file closes the document.
+        if tries and (end.end() == len(data) or data.count(b'"ph"', start, end.start()) > 1):
+            return
+        yield end
+        if tries == _MOST_FALSE_ENDS or _is_sound(data, end.end(), is_last_chunk):
+            return
+    if not is_last_chunk:
+        raise IncompleteError
 
 
-def _is_sound(data: bytes, start: int) -> bool:
+def _skip(data: bytes, start: int, ends: list[int], is_last_chunk: bool) -> Event:
+    """Leave out as little as possible: a whole event may follow the wreck of another."""
+    for brace in _FIRST_KEY.finditer(data, start + 1, ends[-1] if ends else len(data)):
+        if _is_sound(data, brace.start(), is_last_chunk):
+            return _unreadable(brace.start())
+    if not ends or ends[0] == len(data):
+        raise IncompleteError
+    balanced = [end for end in ends if _is_balanced(data[start:end])]
+    # A `]` that events follow closes a list in the args, and not the list of events.
+    before_events = [end for end in ends if data.startswith(b"{", end)]
+    return _unreadable((balanced or before_events or ends)[0])
+
+
+def _is_balanced(text: bytes) -> bool:
+    return text.count(b"{") == text.count(b"}")
+
+
+def _unreadable(end: int) -> Event:
+    return Event({}, b"", end, (Notice.UNREADABLE_EVENT,))
+
+
+def _is_sound(data: bytes, start: int, is_last_chunk: bool) -> bool:
     try:
-        return data[start : start + 1] == b"]" or "ph" in read_event(data, start).fields
+        return data.startswith(b"{", start) and _is_event(read_event(data, start).fields)
     except MalformedError:
         return False
+    except IncompleteError:
+        if is_last_chunk:
+            return False
+        raise
+
+
+def _is_event(fields: dict[str, Any]) -> bool:
+    return "ph" in fields and ("ts" in fields or fields["ph"] == "M")
 
 
 def _read_loosely(body: bytes, end: int) -> Event | None:
@@ -75,7 +124,7 @@ def _read_loosely(body: bytes, end: int) -> Event | None:
         else:
             fields[key] = _unquote(text)
             notices.add(Notice.UNESCAPED_TEXT)
-    if "ph" not in fields or ("ts" not in fields and fields["ph"] != "M"):
+    if not _is_event(fields):
         return None
     return Event(fields, args_text, end, tuple(notices) or (Notice.UNESCAPED_TEXT,))
 
@@ -85,19 +134,20 @@ def _members(body: bytes) -> Iterator[tuple[str, bytes | None, bool]]:
     key = _FIRST_KEY.match(body)
     while key and key[1]:
         start = key.end()
-        end = _strict_end(body, start)
+        end = _strict_end(body, start, key[1])
         is_valid = end is not None
         end = end or _loose_end(body, start, key[1])
         yield key[1].decode(), body[start:end] if end else None, is_valid
         key = _NEXT_KEY.match(body, end) if end else None
 
 
-def _strict_end(body: bytes, start: int) -> int | None:
+def _strict_end(body: bytes, start: int, key: bytes) -> int | None:
     try:
         end = parse_at(body, start).end
     except (MalformedError, IncompleteError):
         return None
-    return end if _NEXT_KEY.match(body, end) else None
+    next_key = _NEXT_KNOWN_KEY if key == b"name" else _NEXT_KEY  # a name can hold `", "x": "`
+    return end if next_key.match(body, end) else None
 
 
 def _loose_end(body: bytes, start: int, key: bytes) -> int | None:

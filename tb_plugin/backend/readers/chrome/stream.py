@@ -99,7 +99,8 @@ class EventStream:
                     f"the event list closes at byte {offset:,}, and more than "
                     f"{MAX_ENVELOPE_BYTES >> 20} MiB follow. Were two traces written to one path?"
                 )
-        self.metadata |= read_tail(bytes(tail), offset, self._header.is_bare_array, self._notices)
+        later = read_tail(bytes(tail), offset, self._header.is_bare_array, self._notices)
+        self.metadata = later | self.metadata  # a second rank or time base is another writer's
         if self._source.is_cut:
             self._notices.add(Notice.CUT_GZIP, offset + len(tail))
 

@@ -1,12 +1,13 @@
 """Names and orders the processes, threads and counters that have something to show."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tb_plugin.backend.model import Counter, Process, Readings, Thread
-from tb_plugin.backend.readers.chrome.batch import THREAD_SEPARATOR
+from tb_plugin.backend.readers.chrome.batch import MISSING, THREAD_SEPARATOR
 from tb_plugin.backend.readers.chrome.collect import RawTrace
 from tb_plugin.backend.readers.chrome.json_text import whole_characters
 from tb_plugin.backend.readers.chrome.times import Times
@@ -30,12 +31,9 @@ def find_owners(raw: RawTrace, times: Times) -> Owners:
     used[raw.events["thread"][times.keeps_event]] = True
     thread_ids = {string: _split(raw.strings[string]) for string in np.flatnonzero(used).tolist()}
 
-    keys = np.column_stack([raw.readings[name] for name in ("thread", "name", "series")])
+    keys = np.column_stack([raw.readings[name] for name in ("thread", "name", "id", "series")])
     distinct, key_of_reading = np.unique(keys[times.keeps_reading], axis=0, return_inverse=True)
-    counter_ids = [
-        (_split(raw.strings[thread])[0], _counter_name(raw.strings[name], raw.strings[series]))
-        for thread, name, series in distinct.tolist()
-    ]
+    counter_ids = _name_counters(raw.strings, distinct.tolist())
 
     pids = {pid for pid, _ in [*thread_ids.values(), *counter_ids]}
     pids_in_order = sorted(pids, key=lambda pid: said.sort_key("process", (pid, "")))
@@ -77,8 +75,20 @@ def _split(thread: str) -> _Id:
     return pid, tid
 
 
-def _counter_name(name: str, series: str) -> str:
-    return name if series in (name, "", "value") else f"{name} {series}".strip()
+def _name_counters(strings: list[str], keys: list[list[int]]) -> list[tuple[str, str]]:
+    """The pid and name for each thread, name, id and series. A process's threads share counters."""
+    series_of: defaultdict[int, set[int]] = defaultdict(set)
+    for _, name, _, series in keys:
+        series_of[name].add(series)
+    counters = []
+    for thread, name, counter_id, series in keys:
+        parts = [strings[name]]
+        if counter_id != MISSING:
+            parts.append(f"[{counter_id}]")
+        if len(series_of[name]) > 1 or strings[series] not in (strings[name], "value"):
+            parts.append(strings[series])
+        counters.append((_split(strings[thread])[0], " ".join(parts).strip()))
+    return counters
 
 
 class _Metadata:

@@ -1,0 +1,78 @@
+"""Puts a Kineto trace's events in order, and finds their parents, launches and flows."""
+
+import numpy as np
+
+from tb_plugin.backend.model import GPU_WORK, OPERATORS, Events, Flows, Kind, is_kind
+from tb_plugin.backend.readers.chrome.collect import RawTrace
+from tb_plugin.backend.readers.chrome.threads import Owners
+from tb_plugin.backend.readers.chrome.times import Times
+from tb_plugin.backend.readers.links import FlowPoints, bind_flows, host_parents, rows_by_id
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, order_intervals
+from tb_plugin.sampler.sweeps import Intervals
+
+_LAUNCH_FLOWS = ("ac2g", "async_cpu_to_gpu", "async")
+_ON_DEVICE = (*GPU_WORK, Kind.GPU_SYNC)
+
+
+def link_events(raw: RawTrace, kind: Array, times: Times, owners: Owners) -> tuple[Events, Flows]:
+    # Events that are left out sort last, in a thread of their own, and are cut off.
+    thread = owners.thread_of_string.take(raw.events["thread"])
+    thread[~times.keeps_event] = len(owners.threads)
+    # Where the times are equal, an operator holds a call, and else the earlier holds the later.
+    is_inner = ~is_kind(kind, OPERATORS)
+    rows = order_intervals(thread, raw.events["ts_ns"], times.event_duration_ns, is_inner)
+    rows = rows[: np.count_nonzero(times.keeps_event)]
+
+    kind, thread, start_ns = kind.take(rows), thread.take(rows), raw.events["ts_ns"].take(rows)
+    start_ns -= times.origin_ns
+    intervals = Intervals(thread, start_ns, times.event_duration_ns.take(rows))
+    parent = host_parents(intervals, kind)
+
+    def flows(of_launches: bool) -> Flows:
+        return bind_flows(_flow_points(raw, times, owners, of_launches), intervals, kind, parent)
+
+    def having_id(column: str, asking: Ints, kinds: tuple[Kind, ...]) -> Ints:
+        ids, candidates = raw.events[column], np.flatnonzero(is_kind(kind, kinds))
+        return rows_by_id(asking, ids[rows[asking]], candidates, ids[rows[candidates]], start_ns)
+
+    other_flows = flows(of_launches=False)
+    launch = np.full(len(rows), NO_ROW, np.int32)
+    launched = np.flatnonzero(is_kind(kind, _ON_DEVICE))
+    launch[launched] = having_id("correlation", launched, (Kind.RUNTIME_CALL,))
+    # Launch flows say what `correlation` says, so they matter only for events without one.
+    correlation = raw.events["correlation"][rows[launched]]
+    if (correlation <= 0).any() or (kind == Kind.OTHER).any():
+        arrows = flows(of_launches=True)
+        is_new = (launch[arrows.target] == NO_ROW) & (kind[arrows.source] == Kind.RUNTIME_CALL)
+        # An arrow to a host event is no launch, and could make an operator its own parent.
+        is_new &= is_kind(kind[arrows.target], (*_ON_DEVICE, Kind.OTHER))
+        launch[arrows.target[is_new]] = arrows.source[is_new]
+    linked = np.flatnonzero(launch != NO_ROW)
+    parent[linked] = parent[launch[linked]]
+
+    # Around PyTorch 2.0 a kernel's `External id` is its `correlation`, and names no operator.
+    is_orphan = launch[launched] == NO_ROW
+    orphans = launched[is_orphan & (raw.events["external_id"][rows[launched]] != correlation)]
+    if len(orphans):
+        parent[orphans] = having_id("external_id", orphans, OPERATORS)
+
+    copied = {
+        name: raw.events[name].take(rows) for name in ("name", "category", "collective", "record")
+    }
+    events = Events(
+        start_ns, intervals.duration, kind, thread, parent=parent, launch=launch, **copied
+    )
+    return events, other_flows
+
+
+def _flow_points(raw: RawTrace, times: Times, owners: Owners, of_launches: bool) -> FlowPoints:
+    points = raw.flow_points
+    is_launch = np.array([text in _LAUNCH_FLOWS for text in raw.strings], bool)
+    rows = np.flatnonzero(is_launch.take(points["category"]) == of_launches)
+    return FlowPoints(
+        category=points["category"][rows],
+        id=points["id"][rows],
+        opens=points["opens"][rows],
+        thread=owners.thread_of_string[points["thread"][rows]],
+        time_ns=points["ts_ns"][rows] - times.origin_ns,
+    )
