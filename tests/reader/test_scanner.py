@@ -1,0 +1,154 @@
+"""The C scanner against the Python reader, and both against how the file is cut into chunks."""
+
+import json
+from decimal import Decimal
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tb_plugin.backend.readers.chrome import chunk
+from tb_plugin.sampler import sweeps
+from tests.builder import counter, kernel, launch, operator, trace_text
+from tests.needs import missing
+from tests.reading import extensions, read_plain
+
+AWKWARD = ['},{"ph":', "},{", '"', "\\", "\n", "\0", "é", "😀", "]}", "/", " ", "a", "x" * 17]
+ANCHOR = json.dumps(operator("anchor", 1, 1))
+MALFORMED = [
+    '{"ph": "X", "name": "a "b" c", "pid": 1, "tid": 1, "ts": 3, "dur": 1}',
+    '{"ph": "X", "name": "C:\\dir", "pid": 1, "tid": 1, "ts": 4, "dur": 1}',
+    '{"ph": "X", "name": "k", "ts": 5, "dur": 1, "args": {"a": , "correlation": 1}}',
+    '{"ph": "X", "name": "k", "ts": 6, "dur": 1, "args": {"a": nan, "b": [{}, {"id": {}}]}}',
+    '{"ph": "X", "name": "\\udc00", "ts": 7, "dur": 01}',
+    '{"ph": "X", "name": "k", "ts": 8, "dur": 1, "args": {"a": [1,]}}',
+    '{"ph": "X", "name": "k", "ts": 9, "dur": 1, "\\u0061rgs": {"correlation": 1}}',
+    '{"ph": "X", "na": }',
+    "null",
+]
+
+texts = st.lists(st.sampled_from(AWKWARD), max_size=4).map("".join)
+strings = st.builds(json.dumps, texts, ensure_ascii=st.booleans())
+numbers = st.builds(
+    "{}{}{}".format,
+    st.integers(-3, 40) | st.sampled_from([1_700_000_000_000_000, 4 * 10**15 - 1, 10**20]),
+    st.sampled_from(["", "", ".5", ".001", ".0005", ".99949", ".9995"]),
+    st.sampled_from(["", "", "", "e2", "E-3", "e+400"]),
+)
+ids = st.sampled_from(["1", "2", '"1"', "-1", "1.0", '"0x1f"', str(2**64 - 1), "null", '"\\u0031"'])
+times = numbers | numbers.map('"{}"'.format)
+spaces = st.sampled_from(["", " ", "\r\n\t"])
+
+
+@st.composite
+def objects(draw, required, optional):
+    members = draw(st.fixed_dictionaries(required, optional=optional))
+    space = draw(spaces)
+    pairs = [f'"{key}"{space}:{space}{members[key]}' for key in draw(st.permutations([*members]))]
+    return "{" + space + f"{space},{space}".join(pairs) + space + "}"
+
+
+nested = st.sampled_from(
+    ["[]", "true", '[{"a":1},{"ph":"X","ts":1}]', '{"args":{"correlation":2}}']
+)
+args = objects(
+    {},
+    {
+        "correlation": ids,
+        "External id": ids,
+        "Collective name": strings,
+        "value": numbers,
+        "more": nested | strings,
+    },
+)
+events = objects(
+    {
+        "ph": st.sampled_from("XXXXBEiCMsfb").map(json.dumps),
+        "cat": st.sampled_from(["cpu_op", "kernel", "cuda_runtime", "ac2g"]).map(json.dumps),
+        "name": strings,
+        "ts": times,
+        "dur": times,
+    },
+    {"pid": ids, "tid": ids | strings, "id": ids, "args": args, "extra": nested},
+)
+
+
+@pytest.fixture
+def scanner():
+    if not chunk.has_scanner():
+        missing("the C scanner")
+
+
+@pytest.mark.usefixtures("scanner")
+def test_the_c_extensions_are_the_path_in_use():
+    data = trace_text(
+        [operator("é", 0, 5), launch(1, 1, 2), kernel("k", 3, 1), counter("c", 0, n=1)]
+    )
+    with (
+        mock.patch.object(chunk, "read_event", side_effect=AssertionError),
+        mock.patch.object(sweeps.Intervals, "lists", side_effect=AssertionError),
+    ):
+        assert read_plain(data.encode())["slices"] == 3
+        intervals = sweeps.Intervals([0], [0], [1])
+        assert sweeps.pack_lanes(intervals, [-1]).tolist() == [0]
+
+
+def test_the_switch_turns_the_scanner_off():
+    with extensions(False):
+        assert not chunk.has_scanner()
+
+
+@pytest.mark.usefixtures("scanner")
+@settings(max_examples=150)
+@given(
+    st.lists(events | events | st.sampled_from(MALFORMED), min_size=2, max_size=8),
+    spaces,
+    st.integers(8, 300),
+)
+def test_c_equals_python_at_any_chunk_size(written, space, chunk_bytes):
+    listed = f"{space},{space}".join([ANCHOR, *written])
+    data = f'{{"traceEvents":[{listed}],"distributedInfo":{{"rank":1}}}}'.encode()
+    whole = read_plain(data)
+    assert whole["rank"] == 1
+    assert read_plain(data, chunk_bytes) == whole
+    with extensions(False):
+        assert read_plain(data) == whole
+
+
+def test_a_boundary_at_every_offset():
+    decoy = operator("},{", 2, 1, items=[{"a": 1}, {"ph": "X", "name": "decoy", "ts": 1, "dur": 1}])
+    data = f'{{"traceEvents":[{ANCHOR},{json.dumps(decoy)},{MALFORMED[0]},{ANCHOR}]}}'.encode()
+    whole = read_plain(data)
+    assert {event["name"] for event in whole["events"]} == {"anchor", "},{", 'a "b" c'}
+    for chunk_bytes in range(len(data) // 10, len(data)):
+        assert read_plain(data, chunk_bytes) == whole
+
+
+@pytest.mark.usefixtures("either_reader")
+@pytest.mark.parametrize(
+    ("written", "ns"),
+    [
+        ("7900000000000.001", 7_900_000_000_000_001),
+        ("1700000000000000.123", 1_700_000_000_000_000_123),
+        ('"1700000000000000.123"', 1_700_000_000_000_000_123),
+        ("1.700000000000000123e15", 1_700_000_000_000_000_123),
+        ("15E-1", 1500),
+        ("0.5", 500),
+        ("0.0004999", 0),
+        ("0.0005", 1),
+        ("-1.9995", -2000),
+    ],
+)
+def test_times_are_exact(written, ns):
+    assert read_plain(b'[{"ph":"X","ts":%s,"dur":1}]' % written.encode())["origin_ns"] == ns
+
+
+@pytest.mark.parametrize("native", [True, False], ids=["c", "python"])
+@settings(max_examples=40)
+@given(name=texts, is_ascii=st.booleans(), ns=st.integers(0, 3 * 10**18))
+def test_any_name_and_time_come_back_as_written(native, name, is_ascii, ns):
+    quoted, ts = json.dumps(name, ensure_ascii=is_ascii), Decimal(ns).scaleb(-3)
+    with extensions(native):
+        trace = read_plain(f'[{{"ph":"i","name":{quoted},"ts":{ts}}}]'.encode())
+    assert (trace["events"][0]["name"], trace["origin_ns"], trace["warnings"]) == (name, ns, [])

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tb_plugin.sampler.arrays import NO_ROW, order_intervals
+from tb_plugin.sampler.pyramid import Pyramid
+from tb_plugin.sampler.sweeps import Intervals, Role, find_parents, pack_lanes
+from tests.reading import extensions
+
+both_ways = pytest.mark.parametrize("native", [True, False], ids=["c", "python"])
+# Group, start, duration and role. The ranges are small, so that ties are common.
+row_lists = st.lists(
+    st.tuples(st.integers(0, 2), st.integers(-5, 30), st.integers(0, 25), st.integers(0, 2)),
+    max_size=60,
+)
+
+
+def ordered(rows):
+    rows = sorted(rows, key=lambda row: (row[0], row[1], -row[2]))
+    group, start, duration, role = np.array(rows, np.int64).reshape(-1, 4).T
+    return Intervals(group, start, duration), role
+
+
+@given(row_lists)
+def test_intervals_are_ordered_as_lexsort_orders_them(rows):
+    group, start, duration, tiebreak = np.array(rows, np.int64).reshape(-1, 4).T
+    expected = np.lexsort((tiebreak, -duration, start, group))
+    assert order_intervals(group, start, duration, tiebreak).tolist() == expected.tolist()
+
+
+def test_groups_beyond_16_bits_keep_their_order():
+    zeros = np.zeros(3, np.int64)
+    assert order_intervals(np.array([65_536, 1, 0]), zeros, zeros, zeros).tolist() == [2, 1, 0]
+
+
+@both_ways
+@given(rows=row_lists, slack=st.integers(0, 2))
+def test_the_parent_is_the_last_container_that_holds_a_row(native, rows, slack):
+    intervals, role = ordered(rows)
+    group, start, end = intervals.lists()
+
+    def holds(outer, row):
+        return (
+            role[outer] == Role.CONTAINER
+            and role[row] != Role.IGNORED
+            and group[outer] == group[row]
+            and start[row] < end[outer]
+            and end[row] <= end[outer] + slack
+        )
+
+    expected = [
+        max((outer for outer in range(row) if holds(outer, row)), default=NO_ROW)
+        for row in range(len(rows))
+    ]
+    with extensions(native):
+        assert find_parents(intervals, role, slack).tolist() == expected
+
+
+@both_ways
+@given(rows=row_lists)
+def test_a_row_takes_the_first_free_lane_below_its_parent(native, rows):
+    intervals, role = ordered(rows)
+    group, start, end = intervals.lists()
+    parent = find_parents(intervals, role)
+    expected = []
+    for row in range(len(rows)):
+        of_other_groups = [expected[i] for i in range(row) if group[i] != group[row]]
+        above = max(of_other_groups, default=-1) if parent[row] == NO_ROW else expected[parent[row]]
+        busy = {expected[i] for i in range(row) if end[i] > start[row]}
+        expected.append(min(set(range(above + 1, above + row + 2)) - busy))
+    with extensions(native):
+        assert pack_lanes(intervals, parent).tolist() == expected
+
+
+@both_ways
+@pytest.mark.parametrize("is_nested", [True, False], ids=["nested", "staggered"])
+def test_100_000_slices_open_at_once_get_a_lane_each(native, is_nested):
+    start = np.arange(100_000)
+    duration = 300_000 - 2 * start * is_nested
+    intervals = Intervals(np.zeros_like(start), start, duration)
+    with extensions(native):
+        parent = find_parents(intervals, np.full(len(start), Role.CONTAINER))
+        lane = pack_lanes(intervals, parent)
+    assert (parent == (start - 1 if is_nested else NO_ROW)).all()
+    assert (lane == start).all()
+
+
+@given(st.lists(st.integers(-50, 50), min_size=1, max_size=70))
+def test_a_pyramid_finds_the_largest_of_every_range(values):
+    first, stop = np.triu_indices(len(values) + 1, 1)
+    rows = Pyramid.build(np.array(values)).argmax(first, stop)
+    assert ((first <= rows) & (rows < stop)).all()
+    largest = [max(values[a:b]) for a, b in zip(first, stop, strict=True)]
+    assert [values[row] for row in rows] == largest
