@@ -26,7 +26,7 @@ lint: .venv/.package .venv/.test .venv/.lint node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	npm run lint
 
 $(BIN)/pip:
