@@ -100,6 +100,8 @@ def test_a_kernel_with_unreadable_args_keeps_its_launch():
     [
         b"null",
         b'{"ph": "X", "na": }',
+        b'{"ph": "X", "ts": 1, "dur": 2, args: {"a-list": [{"a": 1}], "b": 2}}',
+        b'"X", "ts": 1, "args": {"list": [{"a": 1}, {"b": {}}], "c": 2}}',
         b'{"name": oops, "args": {"list": [{"a": 1}], "b": 2}}',
     ],
 )
@@ -109,11 +111,20 @@ def test_an_unreadable_event_costs_no_other(among_good_events, wreck):
     assert "1 unreadable event" in only_warning(trace)
 
 
-@pytest.mark.parametrize("wreck", [b'{"ph": "X", "name": "over', b"W0101 log line\n", bytes(50)])
+@pytest.mark.parametrize(
+    "wreck", [b'{"ph": "X", "name": "over', b"W0101 log line\n", b"oops, ", bytes(50)]
+)
 def test_a_whole_event_straight_after_a_wreck_is_kept(wreck):
     trace = open_bytes(b'{"traceEvents": [%s, %s%s]}' % (FIRST, wreck, LAST))
     assert spans(trace) == NEIGHBOURS
     assert "1 unreadable event" in only_warning(trace)
+
+
+def test_args_that_lost_their_end_do_not_close_the_list_of_events():
+    odd = odd_event(args=b'{"list": [{"b": {}}], "c": "lost its end')
+    trace = open_bytes(b'{"traceEvents": [%s, %s, %s]}' % (FIRST, odd, LAST))
+    assert spans(trace) == {**NEIGHBOURS, "odd": (2, 3)}
+    assert "raw text" in only_warning(trace)
 
 
 @pytest.mark.parametrize("ending", [b"]}", b",]}", b"]\n}\n"])
@@ -142,8 +153,9 @@ def test_broken_metadata_before_the_events(broken):
     assert "before the events is not valid JSON" in only_warning(trace)
 
 
-def test_a_broken_log_after_the_events():
-    tail = b'"INFO": ["a "b""], %s, "baseTimeNanoseconds": 5}' % RANK
+@pytest.mark.parametrize("log", [b'["a "b""]', b'"a "}""'])
+def test_a_broken_log_after_the_events(log):
+    tail = b'"INFO": %s, %s, "baseTimeNanoseconds": 5}' % (log, RANK)
     trace = open_bytes(b'{"traceEvents": [%s, %s], %s' % (FIRST, LAST, tail))
     assert (spans(trace), trace.rank, trace.origin_ns) == (NEIGHBOURS, 3, 5)
     assert "after the events is not valid JSON" in only_warning(trace)

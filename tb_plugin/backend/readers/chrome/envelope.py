@@ -75,10 +75,11 @@ def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -
     opening = "[" if is_bare_array else '{"traceEvents":['
     text = opening + tail.decode(errors="replace")
     try:
-        # What follows a whole document is another's, and says nothing of this one.
         parsed, end = json.JSONDecoder().raw_decode(text)
         metadata = {} if is_bare_array else _without_events(parsed)
         bad_byte = len(text[:end].encode()) if text[end:].strip() else None
+        if not text[end:].lstrip().startswith("{"):  # a second document says nothing of this one
+            metadata = _salvage(text[end:]) | metadata
     except (ValueError, RecursionError) as error:
         metadata, bad_byte = _salvage(text), _error_offset(error, text)
     if bad_byte is not None:

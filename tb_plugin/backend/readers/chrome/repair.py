@@ -51,7 +51,14 @@ def repair_event(data: bytes, start: int, is_last_chunk: bool) -> Event:
         if event and _is_balanced(event.args_text):
             return event
         doubtful = doubtful or event
-    return doubtful or _skip(data, start, ends, is_last_chunk)
+    following = _next_event(data, start, ends, is_last_chunk)
+    if doubtful:
+        return doubtful._replace(end=max(doubtful.end, following or 0))
+    if following:
+        return _unreadable(following)
+    if not ends or ends[0] == len(data):
+        raise IncompleteError
+    return _unreadable(next((end for end in ends if _is_balanced(data[start:end])), ends[-1]))
 
 
 def _possible_ends(data: bytes, start: int, is_last_chunk: bool) -> Iterator[re.Match[bytes]]:
@@ -68,17 +75,18 @@ def _possible_ends(data: bytes, start: int, is_last_chunk: bool) -> Iterator[re.
         raise IncompleteError
 
 
-def _skip(data: bytes, start: int, ends: list[int], is_last_chunk: bool) -> Event:
-    """Leave out as little as possible: a whole event may follow the wreck of another."""
-    for brace in _FIRST_KEY.finditer(data, start + 1, ends[-1] if ends else len(data)):
-        if _is_sound(data, brace.start(), is_last_chunk):
-            return _unreadable(brace.start())
-    if not ends or ends[0] == len(data):
+def _next_event(data: bytes, start: int, ends: list[int], is_last_chunk: bool) -> int | None:
+    """Where reading can go on, so that a wreck costs no other event and does not close the list."""
+    before_items = (end for end in ends if data.startswith((b"{", b"null"), end))
+    balanced = next((end for end in before_items if _is_balanced(data[start:end])), None)
+    for tries, opening in enumerate(_FIRST_KEY.finditer(data, start + 1, balanced or len(data))):
+        if opening[1] == b"ph" or _is_sound(data, opening.start(), is_last_chunk):
+            return opening.start()
+        if tries == _MOST_FALSE_ENDS:
+            return balanced
+    if not balanced and not is_last_chunk:
         raise IncompleteError
-    balanced = [end for end in ends if _is_balanced(data[start:end])]
-    # A `]` that events follow closes a list in the args, and not the list of events.
-    before_events = [end for end in ends if data.startswith(b"{", end)]
-    return _unreadable((balanced or before_events or ends)[0])
+    return balanced
 
 
 def _is_balanced(text: bytes) -> bool:
@@ -158,7 +166,8 @@ def _loose_end(body: bytes, start: int, key: bytes) -> int | None:
         end = before_pid or _STRING_END.search(body, start + 1)
     else:  # such as a bare nan
         following = _NEXT_KEY.search(body, start)
-        return following.start() if following else None
+        stop = following.start() if following else len(body)
+        return None if b"{" in body[start:stop] else stop
     # The start of another event inside means that this one was overwritten or lost its end.
     return end.start() + 1 if end and b'"ph"' not in body[start : end.start()] else None
 
