@@ -1,9 +1,9 @@
-"""The C extensions. Everything else is in pyproject.toml."""
+"""The packages and C extensions. Everything else is in pyproject.toml."""
 
 import sys
 import sysconfig
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 # Free-threaded builds of Python have no stable ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -25,6 +25,7 @@ def extension(name: str, sources: list[str], headers: list[str]) -> Extension:
 CHROME = "tb_plugin/backend/readers/chrome"
 
 setup(
+    packages=[*find_packages(include=["tb_plugin", "tb_plugin.*"]), "tb_plugin.fe_static"],
     ext_modules=[
         extension(
             "tb_plugin.backend.readers.chrome._scanner",
