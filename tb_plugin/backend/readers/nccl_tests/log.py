@@ -1,0 +1,148 @@
+"""Splits the text that nccl-tests prints into runs."""
+
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+
+from tb_plugin.backend.readers.nccl_tests.layout import HEADER, Layout, in_microseconds
+from tb_plugin.backend.readers.nccl_tests.naming import programs_in
+from tb_plugin.backend.readers.nccl_tests.noise import without_debug_output, without_prefixes
+from tb_plugin.backend.readers.nccl_tests.printed import PrintedRun
+
+
+class _Stage(IntEnum):
+    """The lines that open a run, in their order. Any of them may be missing."""
+
+    VERSION = 1
+    NAME = 2
+    SETTINGS = 3
+    HEADER = 4
+
+
+_OPENINGS = {
+    _Stage.VERSION: re.compile(r"#\s+[nr]ccl-tests\s+version\s+\d"),
+    _Stage.NAME: re.compile(r"#\s+Collective\s+test\s+starting:\s+(\w+)"),
+    _Stage.SETTINGS: re.compile(r"nThread\s+\d+\s+nGpus\s+\d+\s+minBytes"),
+    _Stage.HEADER: HEADER,
+}
+_FAILURE = re.compile(r"Test (?:NCCL|CUDA|HIP) failure \S+:\d+")
+_CALL_STACK = re.compile(r"Test (?:failure|timeout \S+) \S+:\d+")
+_RANK = re.compile(r"#\s+Rank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?(?:Pid\s+\d+\s+)?on\s+(\S+)")
+_SUMMARY = re.compile(r"Out\s+of\s+bounds\s+values\s*:|Avg\s+bus\s+bandwidth|test\s+concluded:")
+_ROW_START = re.compile(r"\d+\s+\d+\s+(?!N/A)[A-Za-z]")
+_NUMERIC_CELL = re.compile(r"-?\d[\d.,:e+-]*|N/A|-?inf|-?nan")
+_MOST_ROW_WARNINGS = 5
+
+
+def has_log_marker(text: str) -> bool:
+    return any(pattern.search(text) for pattern in (*_OPENINGS.values(), _FAILURE))
+
+
+def read_log(lines: Iterable[str]) -> list[PrintedRun]:
+    log = _Log()
+    for number, line in enumerate(lines, 1):
+        log.take(number, line)
+    return [run.close() for run in log.runs]
+
+
+class _Log:
+    def __init__(self) -> None:
+        self.runs: list[_Run] = []
+        self._echoed_program: str | None = None
+
+    def take(self, number: int, raw_line: str) -> None:
+        run = self.runs[-1] if self.runs else None
+        line = without_debug_output(without_prefixes(raw_line), run.hosts if run else ())
+        if not line:
+            return
+        for stage, pattern in _OPENINGS.items():
+            if match := pattern.search(line):
+                (run if run and run.stage < stage else self._start()).open(stage, match)
+                return
+        if _FAILURE.search(line):
+            is_next = run and run.printed.is_finished and self._echoed_program
+            (run if run and not is_next else self._start()).printed.errors.append(line)
+        elif not (run and run.take(number, line)) and (programs := programs_in(line)):
+            self._echoed_program = programs[0] if len(set(programs)) == 1 else None
+
+    def _start(self) -> "_Run":
+        self.runs.append(_Run(PrintedRun(echoed_program=self._echoed_program)))
+        self._echoed_program = None
+        return self.runs[-1]
+
+
+class _Run:
+    def __init__(self, printed: PrintedRun) -> None:
+        self.printed = printed
+        self.stage = 0
+        self.hosts: set[str] = set()
+        self._group_of_rank: dict[int, str | None] = {}
+        self._layout: Layout | None = None
+        self._partial_row: tuple[int, str] | None = None  # its line's number, and its text so far
+        self._unread_rows = 0
+
+    def open(self, stage: _Stage, match: re.Match[str]) -> None:
+        self.stage = stage
+        if stage is _Stage.NAME:
+            self.printed.program = match[1]
+        elif stage is _Stage.HEADER:
+            self._layout = Layout.from_header(match[1])
+            self.printed.check_column = self._layout.check_column
+
+    def take(self, number: int, line: str) -> bool:
+        """Whether the line is the run's own."""
+        if rank := _RANK.search(line):
+            self._group_of_rank[int(rank[1])] = rank[2]
+            self.hosts.update((rank[3], rank[3].partition(".")[0]))
+        elif _SUMMARY.search(line):
+            self.printed.is_finished = True
+            self.printed.failed_validation |= "Out" in line and "FAILED" in line
+        elif _CALL_STACK.search(line):
+            self.printed.errors = self.printed.errors or [line]
+        elif not self.printed.is_finished and _is_like_a_row(line):
+            self._take_row(number, line)
+        else:
+            return False
+        return True
+
+    def close(self) -> PrintedRun:
+        self._give_up_partial_row()
+        if (more := self._unread_rows - _MOST_ROW_WARNINGS) > 0:
+            self.printed.warnings.append(f"{more:,} more of the rows cannot be read.")
+        if self.printed.check_column == "res":
+            self.printed.rows = in_microseconds(self.printed.rows)
+        if groups := self._group_of_rank:
+            if len(groups) > max(groups):  # the rows are those of rank 0's group
+                self.printed.ranks = list(groups.values()).count(groups[0])
+            else:
+                self.printed.warnings.append("The list of ranks has gaps: their count is unknown.")
+        return self.printed
+
+    def _take_row(self, number: int, line: str) -> None:
+        if self._partial_row and not _ROW_START.match(line):
+            number, start = self._partial_row
+            line, self._partial_row = f"{start} {line}", None
+        self._give_up_partial_row()
+        if self._layout and (row := self._layout.read_row(line)):
+            self.printed.rows.append(row)
+            return
+        self._partial_row = number, line
+        if not _ROW_START.match(line) or len(line) > 1000:  # nothing can complete it
+            self._give_up_partial_row()
+
+    def _give_up_partial_row(self) -> None:
+        if self._partial_row is None:
+            return
+        (number, line), self._partial_row = self._partial_row, None
+        self._unread_rows += 1
+        if self._unread_rows <= _MOST_ROW_WARNINGS:
+            cause = "does not fit the column header" if self._layout else "has no column header"
+            shown = " ".join(line.split())[:100]
+            self.printed.warnings.append(f"Line {number} {cause} and is left out: {shown!r}.")
+
+
+def _is_like_a_row(line: str) -> bool:
+    cells = line.split()
+    numbers = sum(1 for cell in cells if _NUMERIC_CELL.fullmatch(cell))
+    is_mostly_numbers = numbers == len(cells) or (numbers >= 4 and 2 * numbers > len(cells))
+    return is_mostly_numbers or bool(_ROW_START.match(line))

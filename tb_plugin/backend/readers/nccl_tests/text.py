@@ -1,0 +1,31 @@
+"""A file as text, whatever its compression, encoding and line ends."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+
+from tb_plugin.backend.readers.source import Source
+
+_CHUNK_BYTES = 1 << 16
+_LONGEST_LINE_CHARS = 1 << 14
+
+
+def read_chunks(source: Source) -> Iterator[str]:
+    data = source.read(_CHUNK_BYTES)
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>`
+    characters = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8-sig")("replace")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    while data:
+        yield decoder.decode(data)
+        data = source.read(_CHUNK_BYTES)
+    yield decoder.decode(b"", final=True)
+
+
+def split_lines(chunks: Iterable[str]) -> Iterator[str]:
+    """Overlong lines are shortened, so that a file without newlines needs no more memory."""
+    rest = ""
+    for chunk in chunks:
+        *lines, rest = (rest[:_LONGEST_LINE_CHARS] + chunk).split("\n")
+        yield from (line[:_LONGEST_LINE_CHARS] for line in lines)
+    if rest:
+        yield rest[:_LONGEST_LINE_CHARS]
