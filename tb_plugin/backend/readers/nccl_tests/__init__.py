@@ -54,7 +54,7 @@ def read_nccl_tests(path: Path) -> list[Benchmark]:
     except FormatError as error:
         raise TraceError(path, str(error)) from error
     if not runs:
-        raise TraceError(path, "not the output of nccl-tests: no '# nThread' line or column header")
+        raise TraceError(path, "neither a log of nccl-tests nor the JSON that its -J writes")
     return [conclude(run, path.name) for run in runs]
 
 
@@ -68,7 +68,8 @@ def _read_runs(chunks: Iterator[str]) -> list[PrintedRun]:
 def _is_other_format(head: str) -> bool:
     # A trace or an event file may quote a log, and a launcher may print a line of JSON.
     is_trace = _JSON_START.match(head) and ('"ph"' in head or not has_log_marker(head))
-    return bool(is_trace) or "\0" in head[:1024]
+    is_binary = "\0" in head[:16] or head.count("\ufffd") > len(head) / 10
+    return bool(is_trace) or is_binary
 
 
 def _take(chunks: Iterator[str], least_chars: int) -> str:

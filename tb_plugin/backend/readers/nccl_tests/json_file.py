@@ -64,6 +64,9 @@ def _run(document: dict[str, Any], *, is_whole: bool) -> PrintedRun:
     for number, result in enumerate(_list(document.get("results")), 1):
         if row := _row(_dict(result)):
             run.rows.append(row)
+            for key, timing in (("out_of_place", row.out_of_place), ("in_place", row.in_place)):
+                if result.get(key) and timing.time_us is None:
+                    run.warnings.append(f"The {key} time of result {number} is not a number.")
         else:
             run.warnings.append(f"Result {number} has no size or no time, and is left out.")
     return run

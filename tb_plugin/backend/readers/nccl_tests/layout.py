@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from tb_plugin.backend.readers.nccl_tests.printed import PrintedRow, Timing
 
 HEADER = re.compile(r"#\s*((?:size\s+count|bytes\s+N)\s+type\s.*time\s+algbw\s+busbw\s.*)")
+_REDOPS = ("sum", "prod", "min", "max", "avg", "mulsum", "none")
 _TIMESTAMP = re.compile(r"\s\d{4}-\d\d-\d\d\s+\d\d:\d\d:\d\d$")
 
 
@@ -48,7 +49,7 @@ class Layout:
             row = PrintedRow(int(size), int(count), dtype, redop, root, timings[0], timings[1])
         except (ValueError, IndexError):
             return None
-        has_words = dtype[0].isalpha() and (not redop or redop.isalpha())
+        has_words = dtype[0].isalpha() and dtype not in _REDOPS and (not redop or redop.isalpha())
         return row if has_words and not labels and 0 <= row.bytes < 2**63 else None
 
     def _timing(self, cells: list[str]) -> Timing:

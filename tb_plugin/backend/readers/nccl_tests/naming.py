@@ -47,7 +47,8 @@ def name_collective(run: PrintedRun, file_name: str) -> tuple[str | None, list[s
             return min(agreed), warnings
         if named and not agreed:
             warnings.append(f"The {source} says {_either(named)}, but the rows do not fit that.")
-    possible -= {"alltoallv"}  # it prints what alltoall does, and is far rarer
+    if len(possible) > 1:  # these can print what alltoall and all_gather do, and are far rarer
+        possible = possible - {"alltoallv", "hypercube"} or possible
     if len(possible) == 1:
         return min(possible), warnings
     if run.rows:
@@ -65,7 +66,9 @@ def _possible(run: PrintedRun) -> frozenset[str]:
         return _ALL
     row = max(run.rows, key=lambda row: row.bytes)  # rounding matters least there
     possible = _by_labels(row)
-    if run.check_column != "res":  # what size and count meant in the oldest layout is unchecked
+    if run.check_column == "res":  # whether this layout's sizes were per rank is unchecked
+        possible &= _by_bandwidth(row, ranks=None) if row.redop else _ALL
+    else:
         possible &= _by_count(row, run.ranks) & _by_bandwidth(row, run.ranks)
     if run.check_column == "#wrong" and row.out_of_place.check is not None:
         is_unchecked = row.in_place.check is None

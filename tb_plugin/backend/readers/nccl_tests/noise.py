@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_COLOUR_OR_NUL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x00")
 _MPIRUN_TAG = re.compile(r"\[[^\[\]\s]*,\d+\]<std(?:out|err)>:")  # also in the middle of a row
 _PREFIX = re.compile(
     r"^(?:\s*\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,:+Z-]*\]?(?=\s))?"  # a log collector's clock
@@ -14,7 +14,7 @@ _DEBUG_CLOCK = re.compile(r"\[[\d :.T-]+\]\s*$")
 
 
 def without_prefixes(line: str) -> str:
-    return _PREFIX.sub("", _MPIRUN_TAG.sub(" ", _COLOUR.sub("", line))).strip()
+    return _PREFIX.sub("", _MPIRUN_TAG.sub(" ", _COLOUR_OR_NUL.sub("", line))).strip()
 
 
 def without_debug_output(line: str, hosts: Collection[str]) -> str:
