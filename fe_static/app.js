@@ -3,15 +3,16 @@
 import { get, messageOf, sleep } from "./api.js";
 import { element, fill, message } from "./dom.js";
 import { followReloadButton, isOnScreen, readUrlState, writeUrlState } from "./host.js";
-import { TableView } from "./table.js";
 import { Toolbar } from "./toolbar.js";
 import { TraceView } from "./trace.js";
+import { PAGES, Page } from "./views/page.js";
 
-/** @import {Run, RunsReply, TraceEntry} from "./types.js" */
-/** @typedef {{root: HTMLElement, close(): void, update?(run: Run): void}} View */
+/** @import {Place, Run, RunsReply} from "./types.js" */
+/** @typedef {{root: HTMLElement, close(): void, update?(run: Run, isForced: boolean): void}} View */
 
 const POLL_MS = 2000;
 const TIMELINE = "timeline";
+const VIEWS = [TIMELINE, ...Object.keys(PAGES)];
 
 export class App {
   #toolbar = new Toolbar(
@@ -29,9 +30,11 @@ export class App {
   /** @type {View | null} */
   #view = null;
   #viewKey = "";
+  /** Where the next timeline opens. @type {Place | null} */
+  #place = null;
 
   constructor() {
-    followReloadButton(() => this.#refresh());
+    followReloadButton(() => this.#refresh(true));
     this.#poll();
   }
 
@@ -43,7 +46,7 @@ export class App {
     }
   }
 
-  async #refresh() {
+  async #refresh(isForced = false) {
     try {
       this.#known = /** @type {RunsReply} */ (await get("runs", {}));
     } catch (error) {
@@ -51,7 +54,7 @@ export class App {
       return;
     }
     this.#showNotices(this.#known.notices);
-    this.#show();
+    this.#show(isForced);
   }
 
   /** @param {string[]} notices */
@@ -69,27 +72,35 @@ export class App {
     this.#show();
   }
 
-  #show() {
+  /** @param {Place} place */
+  #goTo(place) {
+    writeUrlState({ window: null });
+    this.#place = place;
+    this.#choose(place.traceId, TIMELINE);
+    this.#place = null;
+  }
+
+  #show(isForced = false) {
     if (!this.#known) return;
-    const { runs, views, scanning, logdirs } = this.#known;
+    const { runs, scanning, logdirs } = this.#known;
     const run = runs.find((each) => each.traces.some(({ id }) => id === this.#traceId));
     const trace = run?.traces.find(({ id }) => id === this.#traceId);
-    const viewName = views.includes(this.#viewName) ? this.#viewName : TIMELINE;
+    const viewName = VIEWS.includes(this.#viewName) ? this.#viewName : TIMELINE;
     if (runs.length && !this.#traceId) {
       this.#choose(runs[0].traces[0].id, viewName);
       return;
     }
-    this.#toolbar.update(runs, run, trace, [TIMELINE, ...views], viewName);
+    this.#toolbar.update(runs, run, trace, VIEWS, viewName);
     if (!run || !trace) {
       const state = scanning ? "scanning" : runs.length ? "gone" : "empty";
       this.#mount(state, () => ({ root: explainAbsence(state, logdirs), close() {} }));
     } else if (viewName === TIMELINE) {
-      this.#mount(`${trace.id} ${trace.version}`, () => new TraceView(trace));
+      this.#mount(`${trace.id} ${trace.version}`, () => new TraceView(trace, this.#place));
     } else {
-      const open = (/** @type {TraceEntry} */ { id }) => this.#choose(id, TIMELINE);
-      this.#mount(`${viewName} ${run.name}`, () => new TableView(viewName, run, open));
+      const open = (/** @type {Place} */ place) => this.#goTo(place);
+      this.#mount(`${viewName} ${run.name}`, () => new Page(viewName, run, open));
     }
-    if (run) this.#view?.update?.(run);
+    if (run) this.#view?.update?.(run, isForced);
   }
 
   /** @param {string} key what is shown; the same key leaves it alone @param {() => View} create */

@@ -28,3 +28,10 @@ export function context2d(canvas) {
 export function message(heading, ...children) {
   return element("div", { className: "message" }, element("h2", {}, heading), ...children);
 }
+
+/** A small square of a colour. @param {string} css */
+export function swatch(css) {
+  const square = element("i", { className: "swatch" });
+  square.style.background = css;
+  return square;
+}

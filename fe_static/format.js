@@ -53,6 +53,14 @@ export function formatPercent(fraction) {
   return `${THREE_DIGITS.format(100 * fraction)}%`;
 }
 
+/** @param {number} value @param {string} unit a column's */
+export function formatValue(value, unit) {
+  if (unit === "us") return formatDuration(1000 * value);
+  if (unit === "bytes") return formatBytes(value);
+  if (unit === "count") return formatCount(value);
+  return THREE_DIGITS.format(value) + (unit === "%" ? unit : ` ${unit}`);
+}
+
 /** @param {string} identifier such as "gpu_annotation" */
 export function sentenceCase(identifier) {
   const words = identifier.replaceAll("_", " ").replace(/\bgpu\b/, "GPU");

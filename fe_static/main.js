@@ -5,7 +5,7 @@ import { followTheme } from "./host.js";
 /** TensorBoard calls this once, in our iframe. */
 export async function render() {
   followTheme();
-  await Promise.all(["style.css", "timeline/timeline.css"].map(loadStyles));
+  await Promise.all(["style.css", "timeline/timeline.css", "views/views.css"].map(loadStyles));
   document.body.append(new App().root);
 }
 

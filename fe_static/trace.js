@@ -5,21 +5,23 @@ import { element, fill, message } from "./dom.js";
 import { formatBytes, formatCount } from "./format.js";
 import { Timeline } from "./timeline/timeline.js";
 
-/** @import {IndexStatus, TraceEntry, TracksReply} from "./types.js" */
+/** @import {IndexStatus, Place, TraceEntry, TracksReply} from "./types.js" */
 
 const POLL_MS = 150;
 
 export class TraceView {
   root = element("div", { className: "trace" });
   #trace;
+  #place;
   #loading = new AbortController();
   /** @type {Timeline | null} */
   #timeline = null;
   #bar = element("progress", { max: 1, ariaLabel: "Indexing" });
   #state = element("p");
 
-  /** @param {TraceEntry} trace */
-  constructor(trace) {
+  /** @param {TraceEntry} trace @param {Place | null} place where to open */
+  constructor(trace, place) {
+    this.#place = place;
     this.#trace = trace;
     this.#load(false);
   }
@@ -75,6 +77,8 @@ export class TraceView {
   #showTimeline(reply) {
     this.#timeline = new Timeline(this.#trace.id, reply, () => this.#load(false));
     fill(this.root, reply.warnings.length > 0 && listWarnings(reply.warnings), this.#timeline.root);
+    if (this.#place) this.#timeline.goTo(this.#place);
+    this.#place = null;
   }
 }
 

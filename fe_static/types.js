@@ -15,7 +15,7 @@
  * @property {string | null} error
  *
  * @typedef {{name: string, traces: TraceEntry[]}} Run
- * @typedef {{runs: Run[], scanning: boolean, logdirs: string[], notices: string[], views: string[]}} RunsReply
+ * @typedef {{runs: Run[], scanning: boolean, logdirs: string[], notices: string[]}} RunsReply
  * @typedef {Pick<TraceEntry, "state" | "progress" | "error">} IndexStatus
  */
 
@@ -25,8 +25,8 @@
  * @property {number} process
  * @property {string} process_name
  * @property {string} name
- * @property {"slices" | "python" | "counter"} type
- * @property {number} events
+ * @property {"slices" | "python" | "counter" | "overlap"} type
+ * @property {number} [events]
  * @property {number} [lanes]
  * @property {number} [main_lane]
  * @property {number} [min]
@@ -47,7 +47,9 @@
  * @typedef {Record<"pixel" | "count" | "busy_ns" | "longest_id" | "longest_ns" | "label", number[]>} Buckets
  * @typedef {{track: number, lane: number, slices: Slices, buckets: Buckets}} LaneSample
  * @typedef {{track: number, before: number | null} & Record<"pixel" | "min" | "max" | "last", number[]>} CounterSample
- * @typedef {{version: string, labels: Label[], lanes: LaneSample[], counters: CounterSample[]}} WindowReply
+ * @typedef {"compute_only_ns" | "overlap_ns" | "exposed_comm_ns" | "exposed_memory_ns"} StateKey
+ * @typedef {{track: number} & Record<StateKey, number[]>} OverlapSample
+ * @typedef {{version: string, labels: Label[], lanes: LaneSample[], counters: CounterSample[], overlap: OverlapSample[]}} WindowReply
  */
 
 /**
@@ -69,8 +71,11 @@
 
 /**
  * @typedef {{name: string, unit: string | null, meaning: string}} Column
- * @typedef {string | number | boolean | string[] | null} Cell
- * @typedef {{columns: Column[], rows: Record<string, Cell>[], errors: string[], pending: number}} TableReply
+ * @typedef {string | number | boolean | string[] | number[] | null} Cell
+ * @typedef {Record<string, any>} TableRow its columns depend on the view
+ * @typedef {{columns: Column[], rows: TableRow[], total: number, notes: string[], errors: string[], pending: number}} TableReply
  */
+
+/** @typedef {{traceId: string, eventId?: number, span?: {startNs: number, endNs: number}}} Place on the timeline */
 
 export {};

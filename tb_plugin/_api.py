@@ -15,7 +15,7 @@ from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.tracks import describe_tracks
 from tb_plugin.backend.timeline.window import TrackPart, sample_window
 from tb_plugin.backend.views import find_view
-from tb_plugin.backend.views.run import RunTrace
+from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.table import Column, Table
 
 __all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "report"]
@@ -61,8 +61,9 @@ def open_trace(path: _Path, *, cache_dir: _Path | None = None) -> Trace:
 
 def report(view: str, path: _Path, *, cache_dir: _Path | None = None) -> Table:
     """A view of one trace, or of the traces in and below a folder. Raises TraceError."""
-    build, cache = find_view(view), _cache(cache_dir)
-    return build([RunTrace.load(file, cache) for file in find_traces(Path(path).expanduser())])
+    found, cache, place = find_view(view), _cache(cache_dir), Path(path).expanduser()
+    files = find_traces(place) if found.reads_traces else []
+    return found.build(Run.at(place, [RunTrace.load(file, cache) for file in files]))
 
 
 def _cache(folder: _Path | None) -> Cache:

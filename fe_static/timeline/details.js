@@ -1,6 +1,6 @@
 // The panel about the selected event.
 
-import { element, fill } from "../dom.js";
+import { element, fill, swatch } from "../dom.js";
 import { formatCount, formatDuration, formatExactTime, sentenceCase } from "../format.js";
 import { lookOf } from "./palette.js";
 
@@ -34,8 +34,6 @@ export class Details {
   /** @param {EventReply} event */
   show(event) {
     const look = lookOf(event);
-    const swatch = element("i");
-    swatch.style.background = look.css;
     const hasArgs = event.args.length > 0 || event.raw_args;
     this.root.hidden = false;
     fill(
@@ -43,7 +41,7 @@ export class Details {
       element(
         "header",
         {},
-        swatch,
+        swatch(look.css),
         element("h2", {}, look.text),
         element("button", { onclick: this.#actions.frame, title: "F" }, "Zoom to it"),
         element("button", { onclick: this.#actions.close, title: "Esc" }, "Close"),

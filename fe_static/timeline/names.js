@@ -16,8 +16,9 @@ export class RowNames {
     this.#onToggle = onToggle;
   }
 
-  /** Elements that stay are not moved, so they keep the focus. @param {Row[]} rows */
-  show(rows) {
+  /** Elements that stay are not moved, so they keep the focus.
+   * @param {Row[]} rows @param {Map<number, string>} readouts by track */
+  show(rows, readouts) {
     const wanted = new Set(rows.map(({ key }) => key));
     for (const [key, name] of this.#shown) {
       if (wanted.has(key)) continue;
@@ -30,6 +31,8 @@ export class RowNames {
       if (!name.parentNode) this.root.insertBefore(name, this.root.children[position] ?? null);
       name.style.top = `${row.topPx}px`;
       name.style.height = `${row.heightPx}px`;
+      const readout = name.querySelector("output");
+      if (readout) readout.value = readouts.get(row.track.id) ?? "";
       const ariaExpanded = row.canCollapse ? `${!row.isCollapsed}` : null;
       if (name.ariaExpanded !== ariaExpanded) name.ariaExpanded = ariaExpanded;
     });
@@ -43,7 +46,7 @@ export class RowNames {
       canCollapse ? "button" : "div",
       {
         className: isHeading ? "name heading" : "name",
-        title: isHeading ? text : `${text}\n${formatCount(track.events, "event")}`,
+        title: isHeading || !track.events ? text : `${text}\n${formatCount(track.events, "event")}`,
         onclick: canCollapse ? () => this.#onToggle(key) : null,
       },
       element(
@@ -52,6 +55,9 @@ export class RowNames {
         element("span", { className: "text" }, text),
         hiddenLanes > 0 && element("small", {}, `+${formatCount(hiddenLanes)}`),
       ),
+      !isHeading &&
+        track.type === "overlap" &&
+        element("output", { title: "Communication in the window on screen" }),
     );
   }
 }

@@ -1,23 +1,20 @@
 // Paints what is too narrow for a rectangle. Each column of pixels is a bar as tall as it is busy,
 // in the colour of its longest slice, over a pale full-height mark that says something is there.
 
-import { context2d } from "../dom.js";
+import { OPAQUE, PixelStrip } from "./strip.js";
 
 const PRESENCE_ALPHA = 0x48 << 24;
-const OPAQUE = 0xff << 24;
 
 export class OccupancyStrip {
-  #context = context2d(document.createElement("canvas"));
-  #image = new ImageData(1, 1);
+  #strip = new PixelStrip();
   #busy = new Float32Array(0);
   #longestNs = new Float64Array(0);
   #rgb = new Int32Array(0);
   #isBlank = true;
 
-  /** Start a lane. @param {number} columns @param {number} rows */
-  clear(columns, rows) {
-    if (this.#image.width !== columns || this.#image.height !== rows) {
-      this.#image = new ImageData(columns, rows);
+  /** Start a lane. @param {number} columns */
+  clear(columns) {
+    if (this.#busy.length !== columns) {
       this.#busy = new Float32Array(columns);
       this.#longestNs = new Float64Array(columns);
       this.#rgb = new Int32Array(columns);
@@ -46,11 +43,11 @@ export class OccupancyStrip {
     this.#isBlank = false;
   }
 
-  /** @param {CanvasRenderingContext2D} target in CSS pixels @param {number} topPx @param {number} widthPx */
-  paint(target, topPx, widthPx) {
+  /** @param {CanvasRenderingContext2D} target in CSS pixels @param {number} topPx @param {number} height */
+  paint(target, topPx, height) {
     if (this.#isBlank) return;
-    const { width, height, data } = this.#image;
-    const pixels = new Int32Array(data.buffer).fill(0);
+    const width = this.#busy.length;
+    const pixels = this.#strip.start(width, height);
     for (let column = 0; column < width; column++) {
       const longestNs = this.#longestNs[column];
       if (longestNs < 0) continue;
@@ -62,11 +59,6 @@ export class OccupancyStrip {
         pixels[row * width + column] = rgb | (row < barTop ? PRESENCE_ALPHA : OPAQUE);
       }
     }
-    const { canvas } = this.#context;
-    if (canvas.width !== width || canvas.height !== height)
-      Object.assign(canvas, { width, height });
-    this.#context.putImageData(this.#image, 0, 0);
-    target.imageSmoothingEnabled = false;
-    target.drawImage(canvas, 0, topPx, widthPx, height);
+    this.#strip.paint(target, topPx);
   }
 }

@@ -4,6 +4,7 @@ import { context2d } from "../dom.js";
 import { formatCompact } from "../format.js";
 import { eachBucket, eachLevel, eachSlice } from "./marks.js";
 import { OccupancyStrip } from "./occupancy.js";
+import { paintOverlap } from "./overlap.js";
 import { looksOf, TEXT_ON_SLICE } from "./palette.js";
 
 /** @import {EventOutline} from "../types.js" */
@@ -86,6 +87,8 @@ export class Painter {
       context.fillRect(0, snap(row.topPx + row.heightPx - 1), scale.widthPx, 1);
     for (const { lane, pieces } of frame.lanes) {
       if (lane.track.type === "counter") this.#paintCounter(lane, pieces, frame);
+      else if (lane.track.type === "overlap")
+        paintOverlap(context, pieces, scale, snap(lane.topPx), lane.heightPx - 1);
       else this.#paintSlices(lane, pieces, scale);
     }
     const home = frame.lanes.find(
@@ -99,7 +102,7 @@ export class Painter {
     const [context, strip] = [this.#context, this.#strip];
     const [topPx, heightPx] = [snap(lane.topPx), lane.heightPx - 1];
     const column = (/** @type {number} */ timeNs) => scale.xPx(timeNs) * devicePixelRatio;
-    strip.clear(this.#canvas.width, heightPx);
+    strip.clear(this.#canvas.width);
     eachBucket(
       pieces,
       scale,
@@ -129,7 +132,7 @@ export class Painter {
       if (rightPx - leftPx >= MIN_TEXT_PX)
         this.#paintText(look, leftPx, rightPx, topPx + heightPx / 2);
     });
-    strip.paint(context, topPx, this.#canvas.width / devicePixelRatio);
+    strip.paint(context, topPx, heightPx);
   }
 
   /** @param {Look} look @param {number} leftPx @param {number} rightPx @param {number} middlePx */

@@ -4,7 +4,7 @@
 
 import { shortName } from "../format.js";
 
-/** @import {Label} from "../types.js" */
+/** @import {Label, StateKey} from "../types.js" */
 /** @typedef {{css: string, rgb: number, text: string}} Look `rgb` is a pixel without its alpha */
 
 export const TEXT_ON_SLICE = "#12171d";
@@ -36,6 +36,14 @@ const COLOURS_OF_KIND = {
   allocation: ["#8b97a8"],
 };
 
+/** What a device can be doing, other than nothing. @type {{key: StateKey, name: string, css: string}[]} */
+export const STATES = [
+  { key: "compute_only_ns", name: "Compute only", css: "#7fb2ea" },
+  { key: "overlap_ns", name: "Compute hiding communication", css: "#3fa58c" },
+  { key: "exposed_comm_ns", name: "Exposed communication", css: COLOURS_OF_KIND.communication[0] },
+  { key: "exposed_memory_ns", name: "Exposed copies", css: COLOURS_OF_KIND.copy[0] },
+];
+
 /** @type {WeakMap<Label[], Look[]>} */
 const looksOfLabels = new WeakMap();
 
@@ -54,8 +62,13 @@ export function lookOf({ name, kind }) {
   let hash = 0;
   for (let i = 0; i < hashed.length; i++) hash = (Math.imul(hash, 31) + hashed.charCodeAt(i)) | 0;
   const css = colours[(Math.imul(hash, 0x9e3779b1) >>> 16) % colours.length];
+  return { css, rgb: rgbOf(css), text: shortName(name, kind) };
+}
+
+/** @param {string} css such as "#7fb2ea" */
+export function rgbOf(css) {
   const [red, green, blue] = [1, 3, 5].map((at) => Number.parseInt(css.slice(at, at + 2), 16));
-  return { css, rgb: red | (green << 8) | (blue << 16), text: shortName(name, kind) };
+  return red | (green << 8) | (blue << 16);
 }
 
 /** @typedef {ReturnType<typeof readTheme>} Theme */

@@ -19,7 +19,7 @@
 
 const HEADING_PX = 24;
 const LANE_PX = 18;
-const COUNTER_PX = 40;
+const CHART_PX = 38;
 const PADDING_PX = 3;
 
 /** @param {number} track @param {number} lane */
@@ -124,5 +124,5 @@ function trackKey(track) {
 
 /** @param {Track} track */
 function laneHeightPx(track) {
-  return track.type === "counter" ? COUNTER_PX : LANE_PX;
+  return track.lanes === undefined ? CHART_PX : LANE_PX;
 }

@@ -2,12 +2,12 @@
 
 import { laneKey } from "./rows.js";
 
-/** @import {CounterSample, Label, LaneSample, WindowReply} from "../types.js" */
+/** @import {CounterSample, Label, LaneSample, OverlapSample, WindowReply} from "../types.js" */
 /** @import {Scale, Span} from "./viewport.js" */
 
 /**
  * @typedef {Span & {key: string, bucketNs: number}} Tile
- * @typedef {{labels: Label[], lane?: LaneSample, counter?: CounterSample}} Sample
+ * @typedef {{labels: Label[], lane?: LaneSample, counter?: CounterSample, overlap?: OverlapSample}} Sample
  * @typedef {Span & {tile: Tile, sample: Sample}} Piece the part of a tile's sample to draw
  */
 
@@ -59,6 +59,10 @@ export class TileCache {
     for (const counter of reply.counters) {
       held.samples.set(laneKey(counter.track, 0), { labels, counter });
       items += counter.pixel.length;
+    }
+    for (const overlap of reply.overlap) {
+      held.samples.set(laneKey(overlap.track, 0), { labels, overlap });
+      items += TILE_BUCKETS;
     }
     held.items += items;
     this.#items += items;

@@ -9,6 +9,7 @@ import { listen } from "./input.js";
 import { TileLoader } from "./loader.js";
 import { markAt } from "./marks.js";
 import { RowNames } from "./names.js";
+import { WindowOverlap } from "./overlap.js";
 import { Painter, paintRuler } from "./painter.js";
 import { readTheme } from "./palette.js";
 import { Rows } from "./rows.js";
@@ -17,7 +18,7 @@ import { tilesFor } from "./tiles.js";
 import { describePoint, Tooltip } from "./tooltip.js";
 import { confine, pan, Scale, widen, zoom } from "./viewport.js";
 
-/** @import {EventOutline, EventReply, TracksReply} from "../types.js" */
+/** @import {EventOutline, EventReply, Place, TracksReply} from "../types.js" */
 /** @import {Point} from "./input.js" */
 /** @import {Frame} from "./painter.js" */
 /** @import {Span} from "./viewport.js" */
@@ -46,6 +47,7 @@ export class Timeline {
   #trace;
   #rows;
   #loader;
+  #overlap;
   #details;
   #whole;
   #bounds;
@@ -66,6 +68,7 @@ export class Timeline {
     this.#trace = trace;
     this.#rows = new Rows(trace.tracks);
     this.#loader = new TileLoader(traceId, trace.version, { onChange: this.#redraw, onStale });
+    this.#overlap = new WindowOverlap(traceId, this.#redraw);
     this.#details = new Details(trace.tracks, {
       follow: (event) => this.#follow(event),
       frame: () => this.#frameSelection(),
@@ -91,10 +94,18 @@ export class Timeline {
     this.#listen();
   }
 
+  /** Show what a row of a table stands for. @param {Place} place */
+  async goTo({ span, eventId }) {
+    if (span) this.#moveTo(widen(span, eventId === undefined ? 0.01 : 0.5));
+    const isSelected = eventId !== undefined && (await this.#select(eventId));
+    if (isSelected && !span) this.#frameSelection(2); // wide, to show what led up to it
+  }
+
   close() {
     this.#closed.abort();
     this.#selecting.abort();
     this.#loader.want([], []);
+    this.#overlap.close();
     clearTimeout(this.#saveTimer);
   }
 
@@ -183,7 +194,11 @@ export class Timeline {
     };
     this.#painter.paint(this.#frame);
     paintRuler(this.#ruler, this.#base.offsetHeight, this.#frame);
-    this.#names.show(this.#frame.rows);
+    this.#overlap.want(
+      this.#span,
+      this.#frame.lanes.map(({ lane }) => lane.track),
+    );
+    this.#names.show(this.#frame.rows, this.#overlap.texts);
     this.#base.textContent = baseNs ? `${formatExactTime(baseNs)} +` : "";
     this.#showStatus();
     this.root.ariaBusy = `${!isComplete}`;
@@ -212,7 +227,7 @@ export class Timeline {
     const [point, frame] = [this.#pointer, this.#frame];
     const under = point && this.#laneAt(point);
     const lines = frame && under && describePoint(under.lane, under.pieces, frame.scale, point.xPx);
-    this.#plot.style.cursor = lines && under.lane.track.type !== "counter" ? "pointer" : "";
+    this.#plot.style.cursor = lines && under.lane.track.lanes ? "pointer" : "";
     if (!lines) return this.#tooltip.hide();
     const { left, top } = this.#plot.getBoundingClientRect();
     this.#tooltip.show(lines, left + point.xPx, top + point.yPx);
@@ -255,14 +270,14 @@ export class Timeline {
     this.#moveTo(pan(this.#span, screens, this.#bounds));
   }
 
-  #frameSelection() {
+  #frameSelection(margin = 0.1) {
     if (!this.#selected) return;
     const { start_ns: startNs, duration_ns: durationNs } = this.#selected;
     this.#scrollTo(this.#selected);
     // An instant has no length to frame, so come ten times closer.
     const lengthNs = durationNs || (this.#span.endNs - this.#span.startNs) / 10;
     const fromNs = durationNs ? startNs : startNs - lengthNs / 2;
-    this.#moveTo(widen({ startNs: fromNs, endNs: fromNs + lengthNs }, durationNs ? 0.1 : 0));
+    this.#moveTo(widen({ startNs: fromNs, endNs: fromNs + lengthNs }, durationNs ? margin : 0));
   }
 
   /** @param {EventOutline} event */

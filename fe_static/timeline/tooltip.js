@@ -3,6 +3,7 @@
 import { element, fill } from "../dom.js";
 import { formatCount, formatDuration, formatPercent, sentenceCase } from "../format.js";
 import { eachLevel, markAt } from "./marks.js";
+import { describeOverlap } from "./overlap.js";
 import { lookOf } from "./palette.js";
 
 /** @import {Mark} from "./marks.js" */
@@ -34,6 +35,7 @@ export class Tooltip {
 
 /** @param {Lane} lane @param {Piece[]} pieces @param {Scale} scale @param {number} xPx */
 export function describePoint(lane, pieces, scale, xPx) {
+  if (lane.track.type === "overlap") return describeOverlap(pieces, scale, xPx);
   if (lane.track.type !== "counter") {
     const mark = markAt(pieces, scale, xPx);
     return mark && describeMark(mark);

@@ -97,6 +97,8 @@ class Catalog:
             return Status("failed", 0.0, printable(str(TraceError(entry.file.path, error))))
         if job and job.process:
             return Status("indexing", job.progress)
+        if entry.facts and not self.cache.has(entry.key):  # the cache was cleared
+            entry.facts = None
         if entry.facts is None and not job and (trace := self.cache.find(entry.key)):
             entry.facts = trace.facts
         return Status("ready", 1.0) if entry.facts else Status("unindexed", 0.0)
@@ -113,7 +115,8 @@ class Catalog:
     def open(self, entry: Entry) -> StoredTrace | None:
         """The index; or None, having moved the trace to the front of the queue."""
         with self._lock:
-            trace = self._open.pop(entry.key, None) or self.cache.find(entry.key)
+            held = self._open.pop(entry.key, None)
+            trace = held if held and self.cache.has(entry.key) else self.cache.find(entry.key)
             entry.facts = trace.facts if trace else None
             if trace:
                 self._open[entry.key] = trace
@@ -132,7 +135,7 @@ class Catalog:
         with self._lock:
             self._open.pop(entry.key, None)
             entry.facts = None
-            (self.cache.folder / f"{entry.key}.index").unlink(missing_ok=True)
+            self.cache.discard(entry.key)
         self._indexer.ask_for(entry.file.path, entry.key)
 
     def _scan_logdirs(self) -> None:

@@ -4,15 +4,17 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
 from tb_plugin.backend.readers import kineto
 from tb_plugin.backend.readers.kineto import Identity
+from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
 
 _HANDLER_NAME = re.compile(
     r"(?P<worker>.+?)(?:\.(?P<span>[0-9]+))?\.pt\.trace\.json(?:\.gz)?", re.S
@@ -115,6 +117,24 @@ def find_traces(path: Path) -> list[Path]:
     if not found:
         raise TraceError(path, "no traces in or below this folder")
     return list(found.values())
+
+
+def find_benchmarks(path: Path, folders: Iterable[Path] = ()) -> list[Path]:
+    """The nccl-tests results in a folder, and in the folders of a run's traces."""
+    return [
+        file
+        for folder in dict.fromkeys([path, *folders])
+        for file, status in sorted(_list_folder(folder), key=lambda entry: entry[0])
+        if stat.S_ISREG(status.st_mode) and _is_benchmark(file, Stamp.of(status))
+    ]
+
+
+@lru_cache(maxsize=2**16)
+def _is_benchmark(path: Path, stamp: Stamp) -> bool:
+    try:
+        return not _HANDLER_NAME.fullmatch(path.name) and looks_like_nccl_tests(path)
+    except OSError:
+        return False
 
 
 def natural_key(name: str) -> list[str | int]:

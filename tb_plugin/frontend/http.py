@@ -65,3 +65,9 @@ def integer_parameter(request: Request, name: str) -> int:
     if not _INTEGER.fullmatch(value := text_parameter(request, name)):
         raise OptionError(f"{name} must be a whole number")
     return int(value)
+
+
+def flag_parameter(request: Request, name: str) -> bool:
+    if (value := request.args.get(name, "0")) not in ("0", "1"):
+        raise OptionError(f"{name} must be 0 or 1")
+    return value == "1"

@@ -4,35 +4,36 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from werkzeug import Request, Response
 
+from tb_plugin.backend.analysis.overlap import Device
 from tb_plugin.backend.catalog import Catalog, Entry, Status
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.store.container import DamagedIndexError
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.event import describe_event
+from tb_plugin.backend.timeline.overlap import add_overlap_tracks, shown_devices
 from tb_plugin.backend.timeline.tracks import describe_tracks, extent_ns
 from tb_plugin.backend.timeline.window import TrackPart, sample_window
-from tb_plugin.backend.views import VIEWS, find_view
-from tb_plugin.backend.views.run import RunTrace
 from tb_plugin.frontend.http import (
     Application,
     Handler,
     NotFoundError,
     application,
+    flag_parameter,
     integer_parameter,
     json_reply,
     text_parameter,
 )
+from tb_plugin.frontend.tables import serve_table
 
 _TRACK_PART = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9})-([0-9]{1,9}))?")
 
-_TraceQuery = Callable[[Request, StoredTrace], dict[str, Any]]
+_TraceQuery = Callable[[Request, StoredTrace, list[Device]], dict[str, Any]]
 
 
 class Routes:
@@ -45,7 +46,7 @@ class Routes:
             "/tracks": partial(self._ask_trace, _tracks),
             "/window": partial(self._ask_trace, _window),
             "/event": partial(self._ask_trace, _event),
-            "/table": self._table,
+            "/table": partial(serve_table, self._catalog),
         }
         return {route: application(handler) for route, handler in handlers.items()}
 
@@ -60,7 +61,6 @@ class Routes:
                 "scanning": not self._catalog.has_scanned,
                 "logdirs": [printable(logdir.path) for logdir in self._catalog.logdirs],
                 "notices": [printable(notice) for notice in self._notices],
-                "views": list(VIEWS),
             }
         )
 
@@ -91,68 +91,38 @@ class Routes:
             if not has_scanned:  # a shared URL can arrive before the scan gets to its trace
                 return json_reply(Status("unindexed", 0.0)._asdict(), 202)
             raise NotFoundError("trace is not the id of any trace in the logdir")
-        if "retry" in request.args:
+        if flag_parameter(request, "retry"):
             self._catalog.retry(entry)
         if trace := self._catalog.open(entry):
             try:
-                return json_reply({"version": entry.key, **query(request, trace)})
+                cache = self._catalog.cache
+                summary = cache.find_summary(entry.key) or cache.summarise(entry.file.path)
+                reply = query(request, trace, shown_devices(summary.devices))
+                return json_reply({"version": entry.key, **reply})
             except DamagedIndexError:
                 self._catalog.rebuild(entry)
         status = self._catalog.status(entry)
         return json_reply(status._asdict(), 422 if status.state == "failed" else 202)
 
-    def _table(self, request: Request) -> Response:
-        view = find_view(name := text_parameter(request, "view"))
-        if (entries := self._catalog.runs().get(text_parameter(request, "run"))) is None:
-            raise NotFoundError("run is not the name of any run in the logdir")
-        self._catalog.index_in_background(entries)
-        statuses = [self._catalog.status(entry) for entry in entries]
-        run = [
-            RunTrace(
-                printable(entry.file.path.name),
-                entry.facts,
-                partial(self._catalog.cache.open, entry.file.path),
-            )
-            for entry, status in zip(entries, statuses, strict=True)
-            if status.state == "ready" and entry.facts
-        ]
-        table = view(run)
-        if column := request.args.get("sort"):
-            table = table.sorted_by(column, descending="descending" in request.args)
-        if request.args.get("format", "json") not in ("json", "csv"):
-            raise OptionError("format must be json or csv")
-        if request.args.get("format") == "csv":
-            disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
-            return Response(table.to_csv(), headers=disposition, mimetype="text/csv")
-        errors = [status.error for status in statuses if status.error]
-        return json_reply(
-            {
-                "columns": [asdict(column) for column in table.columns],
-                "rows": list(table),
-                "errors": errors,
-                "pending": len(entries) - len(run) - len(errors),
-            }
-        )
 
-
-def _tracks(_: Request, trace: StoredTrace) -> dict[str, Any]:
+def _tracks(_: Request, trace: StoredTrace, devices: list[Device]) -> dict[str, Any]:
     return {
         "duration_ns": trace.facts.duration_ns,
         "extent_ns": extent_ns(trace),
         "slices": trace.facts.slices,
         "synthetic": trace.facts.synthetic,
         "warnings": trace.facts.warnings,
-        "tracks": describe_tracks(trace),
+        "tracks": add_overlap_tracks(describe_tracks(trace), devices),
     }
 
 
-def _window(request: Request, trace: StoredTrace) -> dict[str, Any]:
+def _window(request: Request, trace: StoredTrace, devices: list[Device]) -> dict[str, Any]:
     start_ns, end_ns, pixels = (
         integer_parameter(request, n) for n in ("start_ns", "end_ns", "pixels")
     )
     tracks = request.args.get("tracks")
     parts = [_track_part(part) for part in tracks.split(",")] if tracks else None
-    return sample_window(trace, start_ns, end_ns, pixels, parts)
+    return sample_window(trace, start_ns, end_ns, pixels, parts, devices)
 
 
 def _track_part(text: str) -> TrackPart:
@@ -161,7 +131,7 @@ def _track_part(text: str) -> TrackPart:
     return TrackPart(int(part[1]), range(int(part[2]), int(part[3]) + 1) if part[2] else None)
 
 
-def _event(request: Request, trace: StoredTrace) -> dict[str, Any]:
+def _event(request: Request, trace: StoredTrace, _: list[Device]) -> dict[str, Any]:
     event = describe_event(trace, integer_parameter(request, "id"))
     # As text, because JavaScript would round an integer above 2^53.
     event["args"] = [[_as_text(key), _as_text(value)] for key, value in event["args"].items()]

@@ -150,6 +150,7 @@ def test_metadata_names_and_orders_tracks_wherever_it_stands():
             event("M", "process_name", 0, first, name="python"),
             *(operator("a", 0, 1, first), operator("b", 0, 1, second)),
             operator("c", 2, 1, {"pid": "1", "tid": "5"}),
+            event("M", "thread_name", 0, second, name="inherited"),
             event("M", "thread_name", 0, second, name="autograd"),
             event("M", "thread_sort_index", 0, second, sort_index=1),
         ]

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -14,12 +15,13 @@ from tb_plugin.backend.readers import kineto
 from tb_plugin.backend.readers.chrome.chunk import has_scanner
 from tb_plugin.backend.readers.spill import Scratch
 from tb_plugin.backend.store.container import DamagedIndexError
+from tb_plugin.backend.store.summary import Summary, summary_variant, write_summary
 from tb_plugin.backend.store.trace import FORMAT_VERSION, StoredTrace, write_trace
 
 OnProgress = Callable[[float], None]
 
 _SAMPLES, _SAMPLE_BYTES = 8, 4096
-_READING_SHARE = 0.8  # of the time that indexing takes, roughly
+_READING_SHARE = 0.7  # of the time that indexing takes, roughly
 
 
 def speed_notices() -> list[str]:
@@ -58,33 +60,62 @@ class Cache:
 
     def find(self, key: str) -> StoredTrace | None:
         try:
-            return StoredTrace(self.folder / f"{key}.index")
+            return StoredTrace(self._index_path(key))
         except (OSError, DamagedIndexError):
             return None
+
+    def has(self, key: str) -> bool:
+        return os.access(self._index_path(key), os.R_OK)
+
+    def discard(self, key: str) -> None:
+        for path in (self._index_path(key), self._summary_path(key)):
+            path.unlink(missing_ok=True)
 
     def open(self, path: Path, on_progress: OnProgress = lambda fraction: None) -> StoredTrace:
         """The trace's index, built in this process if it is not there."""
         key = cache_key(path)
         if trace := self.find(key):
             return trace
+        with self._building(path, key):
+            return self.find(key) or self._build(path, key, on_progress)
+
+    def summarise(self, path: Path) -> Summary:
+        """The trace's summary. Indexing leaves one; other options make another, from the index."""
+        key = cache_key(path)
+        if summary := self.find_summary(key):
+            return summary
+        trace = self.open(path)
+        with self._building(path, key):
+            return self.find_summary(key) or self._summarise(trace, key)
+
+    def find_summary(self, key: str) -> Summary | None:
+        try:
+            return Summary(self._summary_path(key))
+        except (OSError, DamagedIndexError):
+            return None
+
+    @contextmanager
+    def _building(self, path: Path, key: str) -> Iterator[None]:
+        """Holds the trace's lock, so whoever waited for it finds the work done."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            # Whoever waited for the lock finds the work done.
             with filelock.FileLock(self.folder / f"{key}.lock"):
-                return self.find(key) or self._build(path, key, on_progress)
+                yield
         except FormatError as error:
             raise TraceError(path, str(error)) from error
         except RecursionError as error:
             raise TraceError(path, "a JSON value is nested too deeply") from error
         except MemoryError as error:
             raise TraceError(path, "ran out of memory while indexing") from error
+        except DamagedIndexError as error:
+            self.discard(key)
+            raise TraceError(path, "its index was damaged and is deleted. Try again") from error
         except OSError as error:
             cause = f"could not be indexed into {self.folder}: {describe_os_error(error)}"
             raise TraceError(path, cause) from error
 
     def _build(self, path: Path, key: str, on_progress: OnProgress) -> StoredTrace:
-        partial, whole = self.folder / f"{key}.partial", self.folder / f"{key}.index"
-        try:
+        with _publishing(whole := self._index_path(key)) as partial:
             with Scratch(self.folder) as scratch:
                 columns = kineto.read(
                     path, scratch, lambda read: on_progress(_READING_SHARE * read)
@@ -92,12 +123,32 @@ class Cache:
             on_progress((1 + _READING_SHARE) / 2)
             with partial.open("wb") as file:
                 write_trace(columns, file)
+            del columns
             if cache_key(path) != key:
                 raise FormatError(
                     "the file changed while it was read. Try again once it is written"
                 )
-            partial.replace(whole)
-        finally:
-            partial.unlink(missing_ok=True)
+            self._summarise(StoredTrace(partial), key)
         on_progress(1.0)
         return StoredTrace(whole)
+
+    def _summarise(self, trace: StoredTrace, key: str) -> Summary:
+        with _publishing(whole := self._summary_path(key)) as partial, partial.open("wb") as file:
+            write_summary(trace, file)
+        return Summary(whole)
+
+    def _index_path(self, key: str) -> Path:
+        return self.folder / f"{key}.index"
+
+    def _summary_path(self, key: str) -> Path:
+        return self.folder / f"{key}-{summary_variant()}.summary"
+
+
+@contextmanager
+def _publishing(whole: Path) -> Iterator[Path]:
+    partial = whole.with_suffix(".partial")
+    try:
+        yield partial
+        partial.replace(whole)
+    finally:
+        partial.unlink(missing_ok=True)

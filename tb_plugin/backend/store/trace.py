@@ -2,10 +2,12 @@
 
 from dataclasses import asdict, fields
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
+import orjson
 import zstandard
 
 from tb_plugin.backend.model import (
@@ -19,15 +21,16 @@ from tb_plugin.backend.model import (
     Thread,
     TraceColumns,
 )
+from tb_plugin.backend.readers.chrome.repair import salvage_args
 from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
-from tb_plugin.sampler.arrays import NO_ROW, Array, group_offsets, prefix_sums
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
 from tb_plugin.sampler.counters import CounterLanes
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 
 # Raise this whenever what is written here, or what a reader makes of a file, changes.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _Table = TypeVar("_Table", Events, Flows, Closers, ArgsBlocks, Pyramid)
 _ROW_REFERENCES = ("parent", "launch")
@@ -139,16 +142,38 @@ class StoredTrace:
         closer = int(np.searchsorted(self._closers.record, np.int32(records[0])))
         if self._closers.record[closer : closer + 1].tolist() == records:
             records.append(int(self._closers.end_record[closer]))
-        return [text for text in map(self._args_text, records) if text]
+        return [text.decode(errors="replace") for text in self._texts(np.array(records)) if text]
 
-    def _args_text(self, record: int) -> str:
-        block = int(np.searchsorted(self._args.first_record, record, "right")) - 1
-        start, end = self._args.offset[block : block + 2]
-        try:
-            texts = zstandard.decompress(self._args.compressed[start:end].tobytes()).split(b"\0")
-        except zstandard.ZstdError as error:
-            raise DamagedIndexError from error
-        return texts[record - int(self._args.first_record[block])].decode(errors="replace")
+    def args_of(self, rows: Ints) -> list[dict[str, Any]]:
+        """For analyses of many events: what can be read of each one's own args."""
+        return [_parse_args(text) for text in self._texts(self.events.record[rows])]
+
+    def _texts(self, records: Ints) -> list[bytes]:
+        """Inflates each block once."""
+        order = np.argsort(records)
+        firsts = np.searchsorted(records[order], self._args.first_record).tolist()
+        texts = [b""] * len(records)
+        for block, (first, stop) in enumerate(pairwise([*firsts, len(records)])):
+            if first == stop:
+                continue
+            start, end = self._args.offset[block : block + 2]
+            try:
+                text = zstandard.decompress(self._args.compressed[start:end].tobytes())
+            except zstandard.ZstdError as error:
+                raise DamagedIndexError from error
+            ends = np.append(-1, np.flatnonzero(np.frombuffer(text, np.uint8) == 0))
+            for position in order[first:stop].tolist():
+                within = records[position] - self._args.first_record[block]
+                texts[position] = text[ends[within] + 1 : ends[within + 1]]
+        return texts
 
     def _table(self, name: str, table: type[_Table]) -> _Table:
         return table(*[self._container.array(f"{name}.{field.name}") for field in fields(table)])
+
+
+def _parse_args(text: bytes) -> dict[str, Any]:
+    try:
+        args = orjson.loads(text or b"{}")
+    except orjson.JSONDecodeError:
+        return salvage_args(text.decode(errors="replace"))
+    return args if isinstance(args, dict) else {}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tb_plugin.backend.communication import is_communication
+from tb_plugin.backend.communication import communication_pattern
 from tb_plugin.backend.model import NO_STRING, Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Ints
@@ -16,9 +16,9 @@ def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]],
     has_collective = events.collective[rows] != NO_STRING
     keys = events.name[rows].astype(np.int64) << 8 | events.kind[rows] << 1 | has_collective
     distinct, positions = np.unique(keys, return_inverse=True)
-    labels = []
+    labels, pattern = [], communication_pattern()
     for name, key in zip(trace.strings(distinct >> 8), distinct.tolist(), strict=True):
         kind = (key & 0xFF) >> 1
-        communicates = kind == Kind.KERNEL and is_communication(name, bool(key & 1))
+        communicates = kind == Kind.KERNEL and (key & 1 or pattern.search(name))
         labels.append((name, "communication" if communicates else _KIND_NAMES[kind]))
     return labels, positions

@@ -1,13 +1,15 @@
 """A window of time, sampled to a number of pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tb_plugin.backend.analysis.overlap import Device
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.labels import label_events
+from tb_plugin.backend.timeline.overlap import sample_overlap
 from tb_plugin.sampler.grid import Grid
 
 MAX_PIXELS = 16_384
@@ -21,7 +23,12 @@ class TrackPart(NamedTuple):
 
 
 def sample_window(
-    trace: StoredTrace, start_ns: int, end_ns: int, pixels: int, parts: Iterable[TrackPart] | None
+    trace: StoredTrace,
+    start_ns: int,
+    end_ns: int,
+    pixels: int,
+    parts: Iterable[TrackPart] | None,
+    devices: Sequence[Device] = (),
 ) -> dict[str, Any]:
     """docs/api.md describes the result. Lanes with nothing in the window are left out."""
     if not 1 <= pixels <= MAX_PIXELS:
@@ -32,7 +39,8 @@ def sample_window(
     if end_ns <= start_ns:
         raise OptionError("end_ns must be greater than start_ns")
     grid = Grid(start_ns, end_ns, pixels)
-    lanes, counter_tracks = _choose(trace, parts)
+    first_device = len(trace.lane_tracks) + len(trace.counters)
+    lanes, others = _choose(trace, parts, first_device + len(devices))
     labels, sampled_lanes = _sample_lanes(trace, lanes, grid)
     return {
         "start_ns": start_ns,
@@ -40,28 +48,35 @@ def sample_window(
         "pixels": grid.buckets,
         "labels": [{"name": _shorten(name), "kind": kind} for name, kind in labels],
         "lanes": sampled_lanes,
-        "counters": [_sample_counter(trace, track, grid) for track in counter_tracks],
+        "counters": [
+            _sample_counter(trace, track, grid) for track in others if track < first_device
+        ],
+        "overlap": [
+            sample_overlap(track, devices[track - first_device], grid)
+            for track in others
+            if track >= first_device
+        ],
     }
 
 
 def _choose(
-    trace: StoredTrace, parts: Iterable[TrackPart] | None
+    trace: StoredTrace, parts: Iterable[TrackPart] | None, tracks: int
 ) -> tuple[list[tuple[int, int]], list[int]]:
-    """The distinct (track, lane) pairs and counter tracks, in order."""
+    """The distinct (track, lane) pairs, and the tracks without lanes, in order."""
     slice_tracks = len(trace.lane_tracks)
-    all_tracks = range(slice_tracks + len(trace.counters))
+    all_tracks = range(tracks)
     lanes: set[tuple[int, int]] = set()
-    counters = set()
+    others = set()
     for track, wanted in map(TrackPart, all_tracks) if parts is None else set(parts):
         if track not in all_tracks:
             raise OptionError(f"tracks names track {track}, and there are {len(all_tracks)}")
         if track >= slice_tracks:
-            counters.add(track)
+            others.add(track)
             continue
         present = range(trace.lane_tracks[track].lanes)
         chosen = present if wanted is None else present[wanted.start : wanted.stop]
         lanes.update((track, lane) for lane in chosen)
-    return sorted(lanes), sorted(counters)
+    return sorted(lanes), sorted(others)
 
 
 def _sample_lanes(

@@ -15,10 +15,10 @@ _WARNINGS = Column("warnings", None, "Each repair or exclusion made in reading t
 
 
 def summary(run: Run) -> Table:
-    facts = [trace.facts for trace in run]
+    facts = [trace.facts for trace in run.traces]
     return Table(
         {
-            _FILE: [trace.file for trace in run],
+            _FILE: [trace.file for trace in run.traces],
             _RANK: [each.rank for each in facts],
             _SLICES: [each.slices for each in facts],
             _DURATION: [each.duration_ns / 1000 for each in facts],

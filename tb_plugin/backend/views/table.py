@@ -17,17 +17,23 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 @dataclass(frozen=True)
 class Column:
     name: str
-    unit: str | None  # "us", "bytes" or "count"; None for text and for numbers that are names
+    unit: str | None  # "us", "bytes", "GB/s", "%" or "count"; None for text and for ids
     meaning: str
 
 
 class Table:
-    """Columns of equal length. An unknown value is None. Iterating gives each row as a dict."""
+    """Columns of equal length. An unknown value is None. Iterating gives each row as a dict.
 
-    def __init__(self, values: Mapping[Column, Sequence[Any] | Array]) -> None:
+    `notes` are sentences about the whole: its verdict, what it leaves out, or why it is empty.
+    """
+
+    def __init__(
+        self, values: Mapping[Column, Sequence[Any] | Array], notes: Iterable[str] = ()
+    ) -> None:
         if len({len(column) for column in values.values()}) > 1:
             raise ValueError("the columns differ in length")
         self.columns: tuple[Column, ...] = tuple(values)
+        self.notes: list[str] = list(notes)
         self._values = {column.name: column_values for column, column_values in values.items()}
 
     def __len__(self) -> int:
@@ -55,11 +61,19 @@ class Table:
         known = [row for row, key in enumerate(keys) if key is not None]
         known.sort(key=keys.__getitem__, reverse=descending)
         order = known + [row for row, key in enumerate(keys) if key is None]
-        return Table({column: _take(self._values[column.name], order) for column in self.columns})
+        values = {column: _take(self._values[column.name], order) for column in self.columns}
+        return Table(values, self.notes)
 
     def to_csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         return _csv_line(self._values) + "".join(_csv_line(row.values()) for row in self)
+
+
+def table_of(
+    columns: Sequence[Column], rows: Sequence[Sequence[Any]], notes: Iterable[str] = ()
+) -> Table:
+    values = zip(*rows, strict=True) if rows else [()] * len(columns)
+    return Table(dict(zip(columns, values, strict=True)), notes)
 
 
 def _take(values: Sequence[Any] | Array, rows: list[int]) -> Sequence[Any] | Array:

@@ -127,7 +127,7 @@ def _read_loosely(body: bytes, end: int) -> Event | None:
         if is_valid:
             fields[key] = parse_text(text)
         elif key == "args":
-            fields[key] = {arg[1]: arg[3] or arg[2] for arg in _SIMPLE_ARG.finditer(text)}
+            fields[key] = salvage_args(text)
             notices.add(Notice.UNREADABLE_ARGS)
         else:
             fields[key] = _unquote(text)
@@ -135,6 +135,11 @@ def _read_loosely(body: bytes, end: int) -> Event | None:
     if not _is_event(fields):
         return None
     return Event(fields, args_text, end, tuple(notices) or (Notice.UNESCAPED_TEXT,))
+
+
+def salvage_args(text: str) -> dict[str, str]:
+    """The plain strings and numbers in args that are not valid JSON. Numbers stay text."""
+    return {arg[1]: arg[3] or arg[2] for arg in _SIMPLE_ARG.finditer(text)}
 
 
 def _members(body: bytes) -> Iterator[tuple[str, bytes | None, bool]]:

@@ -92,9 +92,7 @@ def _name_counters(strings: list[str], keys: list[list[int]]) -> list[tuple[str,
 
 
 class _Metadata:
-    """What the `M` events say. The first to speak wins: PyTorch names its autograd thread, and
-    Kineto then repeats the name that the thread inherited.
-    """
+    """What the `M` events say. The last wins: a thread is first listed by the name it inherited."""
 
     def __init__(self, raw: RawTrace) -> None:
         self._values: dict[tuple[str, _Id], Any] = {}
@@ -103,7 +101,7 @@ class _Metadata:
             pid, tid = _split(event.thread)
             if argument in event.args:
                 owner = (pid, tid if scope == "thread" else "")
-                self._values.setdefault((event.name, owner), event.args[argument])
+                self._values[event.name, owner] = event.args[argument]
 
     def text(self, name: str, owner: _Id) -> str | None:
         value = self._values.get((name, owner))

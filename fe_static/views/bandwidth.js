@@ -1,0 +1,101 @@
+// The run's collectives as dots of bus bandwidth by size, over the curves that nccl-tests measured.
+
+import { element } from "../dom.js";
+import { formatBytes, formatCount, formatValue } from "../format.js";
+import { legend } from "./parts.js";
+
+/** @import {TableRow} from "../types.js" */
+/** @import {Chart} from "./page.js" */
+
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [1000, 250, 70, 30, 12, 26];
+/** @type {Record<string, string>} */
+const COLOURS = {
+  all_reduce: "#e08214",
+  all_gather: "#3b8fd9",
+  reduce_scatter: "#1fa387",
+  alltoall: "#cc6fae",
+  broadcast: "#b0a020",
+};
+const colourOf = (/** @type {string} */ collective) => COLOURS[collective] ?? "#8b97a8";
+
+/** @type {Chart} */
+export async function bandwidthChart({ table, open }) {
+  const [groups, tests] = await Promise.all([table("collective-groups"), table("nccl-tests")]);
+  const dots = (groups?.rows ?? []).filter((row) => row.bytes && row.busbw_gbps !== null);
+  const measured = (tests?.rows ?? []).filter((row) => row.bytes && row.busbw_gbps !== null);
+  const all = [...dots, ...measured];
+  if (!dots.length && !measured.length) return [];
+
+  const sizes = all.map((row) => Math.log10(row.bytes)).sort((a, b) => a - b);
+  const [least, most] = [Math.floor(sizes[0]), Math.floor(sizes[sizes.length - 1]) + 1];
+  const fastest = all.reduce((largest, row) => Math.max(largest, row.busbw_gbps), 1e-9);
+  const decade = 10 ** Math.floor(Math.log10(fastest / 5));
+  const stepGbps = decade * ([1, 2, 5].find((step) => 5 * step * decade >= fastest) ?? 10);
+  const steps = Math.ceil(fastest / stepGbps);
+  const x = (/** @type {number} */ bytes) =>
+    LEFT + ((Math.log10(bytes) - least) / (most - least)) * (WIDTH - LEFT - RIGHT);
+  const y = (/** @type {number} */ gbps) =>
+    HEIGHT - BOTTOM - (gbps / (steps * stepGbps)) * (HEIGHT - TOP - BOTTOM);
+
+  const chart = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, class: "bandwidth" });
+  for (let step = 0; step <= steps; step++) {
+    const [at, text] = [y(step * stepGbps), formatValue(step * stepGbps, "GB/s")];
+    chart.append(svg("line", { x1: LEFT, x2: WIDTH - RIGHT, y1: at, y2: at }));
+    chart.append(svg("text", { x: LEFT - 8, y: at + 4, "text-anchor": "end" }, text));
+  }
+  for (let power = least; power <= most; power++) {
+    const place = { x: x(10 ** power), y: HEIGHT - 8, "text-anchor": "middle" };
+    chart.append(svg("text", place, formatBytes(10 ** power)));
+  }
+  for (const curve of curves(measured)) {
+    const { collective, ranks, log } = curve[0];
+    const points = curve.map((row) => `${x(row.bytes)},${y(row.busbw_gbps)}`).join(" ");
+    const title = svg(
+      "title",
+      {},
+      `nccl-tests ${collective ?? ""} on ${ranks ?? "?"} ranks\n${log}`,
+    );
+    chart.append(svg("polyline", { points, stroke: colourOf(collective) }, title));
+  }
+  for (const row of dots) {
+    const look = { cx: x(row.bytes), cy: y(row.busbw_gbps), r: 5, fill: colourOf(row.collective) };
+    const dot = svg("circle", look, svg("title", {}, describe(row)));
+    dot.onclick = () => open(row);
+    chart.append(dot);
+  }
+  const kinds = [...new Set(all.map((row) => row.collective))];
+  const key = legend(kinds.map((kind) => ({ name: kind ?? "unnamed", css: colourOf(kind) })));
+  if (measured.length) key.append("Dots are this run, and lines are nccl-tests.");
+  return [element("h2", {}, "Bus bandwidth by size"), key, chart];
+}
+
+/** @param {TableRow[]} rows */
+function curves(rows) {
+  /** @type {Map<string, TableRow[]>} */
+  const byTest = new Map();
+  for (const row of rows) {
+    const key = `${row.log} ${row.test} ${row.dtype}`;
+    byTest.set(key, byTest.get(key) ?? []);
+    byTest.get(key)?.push(row);
+  }
+  return [...byTest.values()].map((curve) => curve.sort((a, b) => a.bytes - b.bytes));
+}
+
+/** @param {TableRow} row */
+function describe(row) {
+  const lines = [
+    `${row.collective} of ${formatBytes(row.bytes)}, ${formatCount(row.calls, "call")}`,
+    formatValue(row.busbw_gbps, "GB/s"),
+    row.of_expected_pct && `${formatValue(row.of_expected_pct, "%")} of nccl-tests`,
+    row.caveat,
+  ];
+  return lines.filter(Boolean).join("\n");
+}
+
+/** @param {string} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
+function svg(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, `${value}`);
+  node.append(...children);
+  return node;
+}

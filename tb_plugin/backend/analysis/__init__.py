@@ -1,0 +1,1 @@
+"""Summaries of one trace: small enough that a view over a thousand ranks reads them all."""

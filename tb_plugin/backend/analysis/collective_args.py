@@ -1,0 +1,151 @@
+"""What a collective is, from the names and args of its kernel and of the operators above that."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+# The first that matches wins. Spelt as nccl-tests spells them.
+_TYPES = [
+    (kind, re.compile(pattern, re.IGNORECASE))
+    for kind, pattern in (
+        ("reduce_scatter", r"reduce_?scatter"),
+        ("all_reduce", r"all_?reduce|cross_device_reduce"),
+        ("all_gather", r"all_?gather"),
+        ("alltoall", r"all_?to_?all|deep_ep.*(dispatch|combine)"),
+        ("broadcast", r"broadcast"),
+        ("barrier", r"barrier"),
+        ("sendrecv", r"send_?recv"),
+        ("send", r"(^|:)i?send"),
+        ("recv", r"(^|:)i?recv"),
+        ("reduce", r"(^|:|Kernel_)_?reduce"),
+        ("gather", r"(^|:)gather"),
+        ("scatter", r"(^|:)scatter"),
+    )
+]
+# Each dtype's size, and its spellings in `dtype` and `Input type`.
+_DTYPES = {
+    "float64": (8, "double"),
+    "float32": (4, "float"),
+    "float16": (2, "half"),
+    "bfloat16": (2, "bfloat16"),
+    "int64": (8, "long,long int,long long"),
+    "int32": (4, "int"),
+    "int16": (2, "short,short int"),
+    "int8": (1, "char,signed char"),
+    "uint64": (8, "uint64,long unsigned int,unsigned long"),
+    "uint32": (4, "uint32,unsigned int"),
+    "uint16": (2, "uint16,short unsigned int,unsigned short"),
+    "uint8": (1, "byte,unsigned char"),
+    "bool": (1, "bool"),
+    "complex64": (8, "complexfloat,complex<float>"),
+    "complex128": (16, "complexdouble,complex<double>"),
+}
+_DTYPE_OF_SPELLING = {
+    spelling: (name, size_bytes)
+    for name, (size_bytes, spellings) in _DTYPES.items()
+    for spelling in spellings.split(",")
+}
+BACKEND_CALL = re.compile(r"^(nccl|rccl|gloo):")
+
+
+class Source(NamedTuple):
+    name: str
+    args: dict[str, Any]
+
+
+class Description(NamedTuple):
+    collective: str | None
+    group: str | None
+    members: str | None  # as the trace writes them, which shortens long lists
+    ranks: int | None
+    dtype: str | None
+    bytes: int | None  # the whole buffer, as nccl-tests counts it
+    seq: int | None
+    peer: int | None
+
+
+def describe(sources: Sequence[Source], only_group: dict[str, Any]) -> Description:
+    """`sources` are the event and then its communication operators, from the innermost."""
+    args = dict(only_group)
+    for source in reversed(sources):
+        args.update(source.args)
+    calls = [source for source in sources if BACKEND_CALL.match(source.name)]
+    # A kernel's name comes late: NCCL runs an all-to-all as SendRecv, and RCCL names nothing.
+    names = [args.get("Collective name"), *(source.name for source in (*calls, *sources))]
+    collective = next(filter(None, map(_type_of, names)), None)
+    ranks = _count(args.get("Group size")) or None
+    dtype, item_bytes = _dtype(args.get("dtype"))
+    elements = max(_count(args.get(f"{side} msg nelems")) or 0 for side in ("In", "Out"))
+    if not elements or not item_bytes:
+        elements, spelling = _from_shapes(collective, ranks, calls, sources)
+        dtype, item_bytes = _dtype(spelling) if spelling else (dtype, item_bytes)
+    peer_key = {"send": "Dst Rank", "recv": "Src Rank"}.get(collective or "", "")
+    return Description(
+        collective=collective,
+        group=_text(args.get("Process Group Name", args.get("Process Group ID"))),
+        members=_text(args.get("Process Group Ranks")),
+        ranks=ranks,
+        dtype=dtype,
+        bytes=elements * item_bytes if 0 < elements * item_bytes < 2**63 else None,
+        seq=_count(args.get("Seq")),
+        peer=_count(args.get(peer_key)),
+    )
+
+
+def only_group(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Args that hold for every collective of a job with one process group."""
+    match metadata.get("distributedInfo"):
+        case {"pg_count": 1, "pg_config": [{"pg_name": name, "pg_size": size}]}:
+            return {"Process Group Name": name, "Group size": size}
+    return {}
+
+
+def _from_shapes(
+    collective: str | None, ranks: int | None, calls: list[Source], sources: Sequence[Source]
+) -> tuple[int, str | None]:
+    """The elements in the whole buffer, or 0, and their type."""
+    tensors = next(filter(None, map(_tensors, calls)), [])
+    if collective == "all_reduce" and not tensors:  # such as vllm::all_reduce
+        tensors = next(filter(None, map(_tensors, sources)), [])[:1]
+    if not tensors or len({spelling for _, spelling in tensors}) > 1:
+        return 0, None
+    elements, spelling = sum(count for count, _ in tensors), tensors[0][1]
+    if collective in ("all_gather", "gather"):  # the input is one rank's share
+        outputs = [
+            _tensors(source) for source in sources if source.name == "c10d::_allgather_base_"
+        ]
+        elements = outputs[0][0][0] if outputs and outputs[0] else elements * (ranks or 0)
+    return elements, spelling
+
+
+def _tensors(source: Source) -> list[tuple[int, str]]:
+    shapes, types = source.args.get("Input Dims"), source.args.get("Input type")
+    if not isinstance(shapes, list) or not isinstance(types, list):
+        return []
+    return [
+        (math.prod(shape), spelling)
+        for shape, spelling in zip(shapes, types, strict=False)
+        if _dtype(spelling)[1] and isinstance(shape, list) and all(type(n) is int for n in shape)
+    ]
+
+
+def _type_of(name: Any) -> str | None:
+    if not isinstance(name, str):
+        return None
+    return next((kind for kind, pattern in _TYPES if pattern.search(name)), None)
+
+
+def _dtype(spelling: Any) -> tuple[str | None, int]:
+    """Its name and size in bytes, which is 0 where unknown."""
+    name = (_text(spelling) or "").lower().removeprefix("c10::")
+    return _DTYPE_OF_SPELLING.get(name, (name or None, int(name.startswith("float8"))))
+
+
+def _count(value: Any) -> int | None:
+    text = str(value)
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value).encode(errors="replace").decode() or None

@@ -1,0 +1,37 @@
+"""What an analysis needs of a trace, and the questions that several of them ask."""
+
+import re
+from typing import Any, Protocol
+
+import numpy as np
+
+from tb_plugin.backend.model import Events, Process, Thread
+from tb_plugin.sampler.arrays import Bools, Ints
+
+
+class Columns(Protocol):
+    events: Events
+
+    @property
+    def metadata(self) -> dict[str, Any]: ...
+    @property
+    def processes(self) -> list[Process]: ...
+    @property
+    def threads(self) -> list[Thread]: ...
+    def strings(self, positions: Ints) -> list[str]: ...
+    def args_of(self, rows: Ints) -> list[dict[str, Any]]: ...
+
+
+def names_match(trace: Columns, rows: Ints, pattern: re.Pattern[str]) -> Bools:
+    """Searches each distinct name once."""
+    names = trace.events.name[rows]
+    matches = np.bincount(names).astype(bool)
+    distinct = np.flatnonzero(matches)
+    matches[distinct] = [pattern.search(name) is not None for name in trace.strings(distinct)]
+    return matches[names]
+
+
+def processes_of(trace: Columns, rows: Ints) -> Ints:
+    return np.array([thread.process for thread in trace.threads], np.int32)[
+        trace.events.thread[rows]
+    ]

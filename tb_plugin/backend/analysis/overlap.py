@@ -1,0 +1,86 @@
+"""Splits each device's time into compute, communication, both, memory and idle."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import Columns, names_match, processes_of
+from tb_plugin.backend.model import GPU_WORK, Kind, is_kind
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.coverage import Coverage
+
+_ATEN = re.compile(r"^aten::")
+_COLLECTIVE_OR_WAIT = re.compile(r"^(gloo:|nccl:|c10d::|_c10d_functional::|record_param_comms$)")
+
+
+class States(NamedTuple):
+    """Disjoint. What none of them covers is idle."""
+
+    compute_only: Coverage
+    overlap: Coverage
+    exposed_comm: Coverage
+    exposed_memory: Coverage
+
+
+class Device(NamedTuple):
+    process: int
+    number: int | None  # None for the CPU, which counts only in a trace without GPU work
+    start_ns: int
+    end_ns: int
+    states: States
+
+
+def find_devices(trace: Columns, operators: Ints, communication: Ints) -> list[Device]:
+    events = trace.events
+    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+    if not len(work):
+        compute = _host_compute(trace, operators)
+        rows = np.append(compute, communication)
+        if not len(rows):
+            return []
+        process = int(processes_of(trace, rows[:1])[0])
+        return [_device(trace, process, None, compute, communication, work)]
+    is_memory = events.kind[work] != Kind.KERNEL
+    is_comm = np.isin(work, communication)
+    process_of_work, devices = processes_of(trace, work), []
+    for position, process in enumerate(np.flatnonzero(np.bincount(process_of_work)).tolist()):
+        pid, mine = trace.processes[process].pid, process_of_work == process
+        number = int(pid) if pid.isdecimal() and len(pid) < 10 else position
+        kinds = (~is_memory & ~is_comm, is_comm, is_memory)
+        devices.append(_device(trace, process, number, *(work[mine & kind] for kind in kinds)))
+    return devices
+
+
+def _host_compute(trace: Columns, operators: Ints) -> Ints:
+    """The `aten::` operators that lie in no collective and no wait."""
+    parent = trace.events.parent
+    is_excluded = np.zeros(len(parent), bool)
+    is_excluded[operators] = names_match(trace, operators, _COLLECTIVE_OR_WAIT)
+    rows = operators[names_match(trace, operators, _ATEN)]
+    rows = rows[trace.events.kind[rows] == Kind.OPERATOR]
+    # Each round doubles the distance to the ancestor that a row has heard from.
+    above, climbing = parent.copy(), operators[parent[operators] != NO_ROW]
+    while len(climbing):
+        is_excluded[climbing] |= is_excluded[above[climbing]]
+        above[climbing] = above[above[climbing]]
+        climbing = climbing[above[climbing] != NO_ROW]
+    return np.compress(~is_excluded[rows], rows)
+
+
+def _device(
+    trace: Columns, process: int, number: int | None, compute: Ints, comm: Ints, memory: Ints
+) -> Device:
+    def intervals(*parts: Ints) -> tuple[Ints, Ints]:
+        rows = np.concatenate(parts)
+        start_ns = trace.events.start_ns[rows]
+        return start_ns, start_ns + trace.events.duration_ns[rows]
+
+    computing, communicating = Coverage.union(*intervals(compute)), Coverage.union(*intervals(comm))
+    overlap, exposed_comm = communicating.split_by(computing)
+    _, compute_only = computing.split_by(overlap)
+    kernels = Coverage.union(*intervals(compute, comm))
+    _, exposed_memory = Coverage.union(*intervals(memory)).split_by(kernels)
+    start_ns, end_ns = intervals(compute, comm, memory)
+    states = States(compute_only, overlap, exposed_comm, exposed_memory)
+    return Device(process, number, int(start_ns.min()), int(end_ns.max()), states)

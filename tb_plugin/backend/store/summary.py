@@ -1,0 +1,73 @@
+"""A trace's summary file: its steps, overlap and collectives, so that views need no events."""
+
+import hashlib
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from tb_plugin.backend.analysis.collective_args import Description
+from tb_plugin.backend.analysis.collectives import (
+    Collectives,
+    describe_collectives,
+    find_communication,
+)
+from tb_plugin.backend.analysis.overlap import Device, States, find_devices
+from tb_plugin.backend.analysis.steps import Steps, find_steps
+from tb_plugin.backend.communication import communication_pattern
+from tb_plugin.backend.model import OPERATORS, is_kind
+from tb_plugin.backend.store.container import Container, ContainerWriter
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.sampler.coverage import Coverage
+
+# Raise this whenever what is written here, or what an analysis makes of a trace, changes.
+SUMMARY_VERSION = 1
+
+
+def summary_variant() -> str:
+    """Part of the file's name: the version and the options that shape a summary."""
+    shape = f"{SUMMARY_VERSION} {communication_pattern().pattern}"
+    return hashlib.blake2b(shape.encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
+    operators = np.flatnonzero(is_kind(trace.events.kind, OPERATORS))
+    steps, communication = find_steps(trace, operators), find_communication(trace, operators)
+    devices = find_devices(trace, operators, communication)
+    out = ContainerWriter(file)
+    for field in fields(Steps):
+        out.add_array(f"steps.{field.name}", getattr(steps, field.name))
+    for position, device in enumerate(devices):
+        for state, coverage in device.states._asdict().items():
+            out.add_array(f"{position}.{state}.start_ns", coverage.start_ns)
+            out.add_array(f"{position}.{state}.before_ns", coverage.before_ns)
+    out.add_document("devices", [device[:-1] for device in devices])
+    out.add_document("collectives", vars(describe_collectives(trace, communication, steps)))
+    out.finish()
+
+
+class Summary:
+    """It holds a memory map, so a view over many ranks lets go of each before the next."""
+
+    def __init__(self, path: Path) -> None:
+        self._container = container = Container(path)
+        self.steps = Steps(*[container.array(f"steps.{field.name}") for field in fields(Steps)])
+        self.devices = [
+            Device(process, number, start_ns, end_ns, self._states(position))
+            for position, (process, number, start_ns, end_ns) in enumerate(
+                container.document("devices")
+            )
+        ]
+
+    @cached_property
+    def collectives(self) -> Collectives:
+        columns = self._container.document("collectives")
+        descriptions = [Description(*row) for row in columns.pop("description")]
+        return Collectives(**columns, description=descriptions)
+
+    def _states(self, device: int) -> States:
+        array = self._container.array
+        names = [f"{device}.{state}" for state in States._fields]
+        return States(*[Coverage(array(f"{n}.start_ns"), array(f"{n}.before_ns")) for n in names])

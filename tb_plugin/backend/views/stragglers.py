@@ -1,0 +1,133 @@
+"""Which rank makes the others wait, by how much, when, and what it was doing meanwhile."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tb_plugin.backend.views.common import RANK, say_count, say_duration, say_list
+from tb_plugin.backend.views.matching import Call, Match, match_collectives, worker_of
+from tb_plugin.backend.views.meanwhile import describe_meanwhile
+from tb_plugin.backend.views.overlap import NO_COMMUNICATION
+from tb_plugin.backend.views.run import Run, RunTrace
+from tb_plugin.backend.views.table import Column, Table, table_of
+
+_COLUMNS = (
+    RANK,
+    Column("caused_wait_us", "us", "The others' waiting, in the collectives that it reached last"),
+    Column("share_pct", "%", "Its share of all the waiting"),
+    Column("mean_wait_us", "us", "What those collectives cost one waiting rank, on average"),
+    Column("times_last", "count", "How many collectives it reached last"),
+    Column("own_wait_us", "us", "How long it waited for others"),
+    Column("worst_steps", None, "The steps in which it caused the most waiting, worst first"),
+    Column("meanwhile", None, "What it was doing while the others waited; for the worst few ranks"),
+    Column("file", None, "The trace with its costliest collective"),
+    Column("event_id", None, "That collective's id on the timeline"),
+)
+_RANKS_EXPLAINED = 3  # each needs its events opened
+_STEPS_LISTED = 5
+# To stand out, a rank causes this many times the others' mean, and costs this share of the trace.
+_STANDS_OUT_BY = 2.0
+_LEAST_SHARE_OF_TRACE = 0.02
+
+
+@dataclass
+class _Blame:
+    traces: list[RunTrace] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)  # those it reached last
+    own_wait_ns: int = 0
+    is_matched: bool = False
+
+    @property
+    def caused_ns(self) -> int:
+        return sum(match.wait_ns for match in self.matches)
+
+    @property
+    def mean_wait_ns(self) -> float:
+        return sum(match.wait_ns / (len(match.calls) - 1) for match in self.matches)
+
+    @property
+    def worst_steps(self) -> list[int]:
+        by_step = Counter[int]()
+        for match in self.matches:
+            if match.last.step is not None:
+                by_step[match.last.step] += match.wait_ns
+        return [step for step, _ in by_step.most_common(_STEPS_LISTED)]
+
+    @property
+    def worst(self) -> Call | None:
+        return max(self.matches, key=lambda match: match.wait_ns).last if self.matches else None
+
+    def meanwhile(self) -> str | None:
+        if (worst := self.worst) is None:
+            return None
+        return describe_meanwhile([m for m in self.matches if m.last.trace is worst.trace])
+
+
+def stragglers(run: Run) -> Table:
+    matching = match_collectives(run)
+    if not matching.matches:
+        cause = "No collective could be matched across ranks, so no rank can be blamed."
+        return table_of(
+            _COLUMNS, [], [cause, *matching.notes] if matching.calls else [NO_COMMUNICATION]
+        )
+    blame_of: dict[Hashable, _Blame] = {}
+    for trace in run.by_rank():
+        blame_of.setdefault(worker_of(trace), _Blame()).traces.append(trace)
+    blame_by_trace = {id(trace): blame for blame in blame_of.values() for trace in blame.traces}
+    for match in matching.matches:
+        if match.wait_ns:
+            blame_by_trace[id(match.last.trace)].matches.append(match)
+        for call in match.calls:
+            blame = blame_by_trace[id(call.trace)]
+            blame.own_wait_ns += call.duration_ns - match.transfer_ns
+            blame.is_matched = True
+    blames = sorted(blame_of.values(), key=lambda blame: (not blame.is_matched, -blame.caused_ns))
+    total_ns = sum(blame.caused_ns for blame in blames)
+    doing = [b.meanwhile() if place < _RANKS_EXPLAINED else None for place, b in enumerate(blames)]
+    rows = [_row(blame, total_ns, what) for blame, what in zip(blames, doing, strict=True)]
+    verdict = _verdict([blame for blame in blames if blame.is_matched], total_ns, doing[0])
+    return table_of(_COLUMNS, rows, verdict + matching.notes)
+
+
+def _row(blame: _Blame, total_ns: int, meanwhile: str | None) -> tuple[Any, ...]:
+    first, worst = blame.traces[0], blame.worst
+    if not blame.is_matched:  # unknown, which is not the same as blameless
+        return first.facts.rank, None, None, None, None, None, [], None, first.file, None
+    return (
+        first.facts.rank,
+        blame.caused_ns / 1000,
+        100 * blame.caused_ns / total_ns if total_ns else None,
+        *(blame.mean_wait_ns / 1000, len(blame.matches), blame.own_wait_ns / 1000),
+        *(blame.worst_steps, meanwhile),
+        worst.trace.file if worst else first.file,
+        worst.found.event[worst.position] if worst else None,
+    )
+
+
+def _verdict(blames: list[_Blame], total_ns: int, meanwhile: str | None) -> list[str]:
+    top, label = blames[0], blames[0].traces[0].label
+    others_ns = (total_ns - top.caused_ns) / max(1, len(blames) - 1)
+    traced_ns = sum(trace.facts.duration_ns for trace in top.traces)
+    of_trace_pct = 100 * top.mean_wait_ns / max(1, traced_ns)
+    cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of the trace)"
+    if not top.matches or top.mean_wait_ns < _LEAST_SHARE_OF_TRACE * traced_ns:
+        return [f"No rank stands out: the worst costs a waiting rank only {cost}."]
+    if top.caused_ns < _STANDS_OUT_BY * others_ns:
+        share = f"{100 * top.caused_ns / total_ns:.3g}%"
+        return [f"No rank stands out: they take turns, and {label} causes {share} of the waiting."]
+    steps = top.worst_steps
+    when = f", most of all in step{'s' * (len(steps) > 1)} {say_list(steps)}" if steps else ""
+    subject = label.capitalize() if top.traces[0].facts.rank is not None else label
+    count = say_count(len(top.matches), "collective")
+    notes = [
+        f"{subject} makes the others wait. It was last to {count}, which cost a waiting rank "
+        f"{cost}{when}. Meanwhile {meanwhile}" + "." * (not str(meanwhile).endswith("…"))
+    ]
+    at_first_ns = sum(match.wait_ns for match in top.matches if match.last.position == 0)
+    if 2 * at_first_ns > top.caused_ns:
+        notes.append(
+            f"{100 * at_first_ns / top.caused_ns:.0f}% of the waiting that it caused is in the "
+            "trace's first collective, which may only show when each rank's profiler started."
+        )
+    return notes
