@@ -25,8 +25,9 @@ export class Toolbar {
     this.#worker = new Choice("Worker", onTrace);
     this.#span = new Choice("Span", onTrace);
     this.#onView = onView;
-    const choices = [this.#run.root, this.#worker.root, this.#span.root];
-    fill(this.root, ...choices, this.#synthetic, this.#tabs, this.#file);
+    // The tabs come before what only the timeline shows, so that they stay under the pointer.
+    const ofTrace = [this.#worker.root, this.#span.root, this.#synthetic, this.#file];
+    fill(this.root, this.#run.root, this.#tabs, ...ofTrace);
   }
 
   /**

@@ -73,7 +73,7 @@
  * @typedef {{name: string, unit: string | null, meaning: string}} Column
  * @typedef {string | number | boolean | string[] | number[] | null} Cell
  * @typedef {Record<string, any>} TableRow its columns depend on the view
- * @typedef {{columns: Column[], rows: TableRow[], total: number, notes: string[], errors: string[], pending: number}} TableReply
+ * @typedef {{columns: Column[], rows: TableRow[], total: number, empty: string[], notes: string[], errors: string[], pending: number}} TableReply
  */
 
 /** @typedef {{traceId: string, eventId?: number, span?: {startNs: number, endNs: number}}} Place on the timeline */

@@ -10,7 +10,7 @@ import { deviceNamer } from "./parts.js";
 
 const MOST_LABELS = 24;
 const ROW_PX = 20;
-const MOST_HEIGHT_PX = 1024;
+const MOST_HEIGHT_PX = 480;
 
 /** @param {TableRow[]} rows @param {(row: TableRow) => void} open */
 export function heatMap(rows, open) {
@@ -61,10 +61,17 @@ export function heatMap(rows, open) {
   const stepNames = [...steps.keys()].map((step) =>
     step === null ? "Whole trace" : `Step ${step}`,
   );
-  const caption = `From none to ${formatPercent(most)} of a step, the strongest colour.`;
+  const scale = element("span", { className: "ramp" });
+  scale.style.background = `linear-gradient(to right, transparent, ${STATES[2].css})`;
+  const hint = "A rank with less than the others is the one they wait for.";
+  const caption = [
+    "0%",
+    scale,
+    `${formatPercent(most)} of the step. ${devices.size > 1 ? hint : ""}`,
+  ];
   return [
     element("h2", {}, "Exposed communication by rank and step"),
-    element("p", { className: "caption" }, caption),
+    element("p", { className: "caption" }, ...caption),
     element(
       "div",
       { className: "heat-map" },

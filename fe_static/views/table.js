@@ -78,12 +78,11 @@ export class TableSection {
   }
 
   /** @param {Column} column @param {TableReply} table */
-  #isShown({ name }, { rows, total }) {
+  #isShown({ name }, { rows, empty }) {
     const { hidden, view } = this.#options;
     if (name === "event_id" || hidden?.includes(name)) return false;
     if (name === "file" && view !== "summary") return rows.some((row) => row.rank === null);
-    // A column with nothing in it is left out; but not while paging, or it would come and go.
-    return total > rows.length || rows.some((row) => row[name] !== null);
+    return !empty.includes(name);
   }
 
   /** @param {TableReply} table */
@@ -153,7 +152,7 @@ export class TableSection {
 /** @param {Column} column @param {Cell} value */
 function cell({ unit }, value) {
   if (Array.isArray(value)) {
-    if (typeof value[0] === "number") return element("td", {}, value.join(", "));
+    if (typeof value[0] !== "string") return element("td", {}, value.join(", "));
     return element("td", { className: "prose" }, ...value.map((v) => element("p", {}, `${v}`)));
   }
   if (typeof value === "number" && unit) {

@@ -47,6 +47,7 @@ def serve_table(catalog: Catalog, request: Request) -> Response:
         {
             "columns": [asdict(column) for column in table.columns],
             "rows": list(islice(table, offset, offset + limit)),
+            "empty": [c.name for c in table.columns if all(v is None for v in table[c.name])],
             "total": len(table),
             "notes": table.notes,
             "errors": errors,

@@ -17,6 +17,7 @@ from tb_plugin.backend.views.common import (
     START,
     STEP,
     say_count,
+    say_duration,
     to_us,
 )
 from tb_plugin.backend.views.matching import Call, Matching, match_collectives
@@ -133,7 +134,11 @@ def _speed(what: Description, time_ns: float, yardstick: Yardstick) -> tuple[Any
 def _notes(matching: Matching, yardstick: Yardstick) -> list[str]:
     if not matching.calls:
         return [NO_COMMUNICATION]
-    notes = matching.notes + yardstick.notes
+    total_ns = sum(call.duration_ns for call in matching.calls)
+    verdict = f"{say_count(len(matching.calls), 'call')} took {say_duration(total_ns)} in all"
+    if wait_ns := sum(match.wait_ns for match in matching.matches):
+        verdict += f", and {100 * wait_ns / total_ns:.3g}% of that was waiting for a later rank"
+    notes = [f"{verdict}.", *matching.notes, *yardstick.notes]
     if unsized := sum(call.what.bytes is None for call in matching.calls):
         notes.append(
             f"The size of {say_count(unsized, 'call')} is unknown. Before PyTorch 2.2, and for "

@@ -21,12 +21,14 @@ def describe_meanwhile(matches: list[Match]) -> str:
     costliest = sorted(matches, key=lambda match: -match.wait_ns)[:_MOST_MATCHES]
     owner = costliest[0].last.trace
     trace, devices = owner.open(), owner.summary().devices
-    late_ns = busy_ns = 0
+    late_ns = busy_ns = untraced_ns = 0
     on_device, on_host = Counter[str](), Counter[str]()
     for match in costliest:
         found, at = match.last.found, match.last.position
         end_ns = found.start_ns[at]
         start_ns = end_ns - max(call.duration_ns - match.transfer_ns for call in match.calls)
+        untraced_ns += max(0, -start_ns)
+        start_ns = max(0, start_ns)
         late_ns += end_ns - start_ns
         window = np.array([start_ns]), np.array([end_ns])
         for device in devices:
@@ -38,6 +40,8 @@ def describe_meanwhile(matches: list[Match]) -> str:
         for name, shared_ns, _ in _during(trace, threads, GPU_WORK, start_ns, end_ns):
             on_device[name] += shared_ns
         on_host[_host_activity(trace, found.event[at], start_ns, end_ns)] += end_ns - start_ns
+    if untraced_ns >= late_ns:
+        return "its trace had not begun for most of that time"
     if on_device and 2 * busy_ns >= late_ns:
         share, name = f"{100 * busy_ns / late_ns:.0f}%", _shorten(on_device.most_common(1)[0][0])
         return f"its GPU was busy for {share} of that time, most of all with {name}"

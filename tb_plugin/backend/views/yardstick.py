@@ -71,41 +71,51 @@ class _Curve(NamedTuple):
     sizes_bytes: list[int]  # rising
     times_ns: list[float]
 
+    def time_ns(self, size_bytes: int) -> float | None:
+        """Interpolates between the measured sizes on logarithmic axes, and never extrapolates."""
+        sizes, times = self.sizes_bytes, self.times_ns
+        if not sizes[0] <= size_bytes <= sizes[-1]:
+            return None
+        if sizes[above := bisect_left(sizes, size_bytes)] == size_bytes:
+            return times[above]
+        short = math.log(sizes[above] / size_bytes) / math.log(sizes[above] / sizes[above - 1])
+        return times[above] * math.pow(times[above - 1] / times[above], short)
+
 
 class Yardstick:
     def __init__(self, run: Run) -> None:
         self.notes: list[str] = []
-        best: dict[tuple[str, int | None], dict[int, float]] = {}
-        for _, _, benchmark in _read_all(run, self.notes):
-            for row in benchmark.rows:
-                if benchmark.collective and row.bytes and (time_us := row.time_us):
-                    times = best.setdefault((benchmark.collective, benchmark.ranks), {})
-                    times[row.bytes] = min(1000 * time_us, times.get(row.bytes, math.inf))
         self._curves: dict[str, list[_Curve]] = {}
-        for (collective, ranks), times in best.items():
-            curve = _Curve(ranks, sorted(times), [times[size] for size in sorted(times)])
-            self._curves.setdefault(collective, []).append(curve)
+        for _, _, benchmark in _read_all(run, self.notes):
+            times: dict[int, float] = {}
+            for row in benchmark.rows:
+                if row.bytes and (time_us := row.time_us or row.in_place_time_us):
+                    times[row.bytes] = min(1000 * time_us, times.get(row.bytes, math.inf))
+            if benchmark.collective and times:
+                curve = _Curve(benchmark.ranks, sorted(times), [times[n] for n in sorted(times)])
+                self._curves.setdefault(benchmark.collective, []).append(curve)
 
     def expect(
         self, collective: str | None, ranks: int | None, size_bytes: int | None
     ) -> Expectation:
-        """Interpolates time between the measured sizes, on logarithmic axes. Never extrapolates."""
+        """From the tests with the nearest rank count: the fastest that covers the size."""
         collective = "sendrecv" if collective in ("send", "recv") else collective
         if not collective or not size_bytes or collective not in self._curves:
             return Expectation()
-        curve = min(self._curves[collective], key=lambda one: abs((one.ranks or 0) - (ranks or 0)))
-        sizes, times = curve.sizes_bytes, curve.times_ns
+
+        def distance(curve: _Curve) -> int:
+            return abs((curve.ranks or 0) - (ranks or 0))
+
+        curves = self._curves[collective]
+        measured_ranks = min(curves, key=distance).ranks
         caveats, scale = [], 1.0
-        if not ranks or not curve.ranks:
+        if not ranks or not measured_ranks:
             caveats.append("rank count unknown")
-        elif ranks != curve.ranks:
-            caveats.append(f"measured on {curve.ranks} ranks")
-            ours, theirs = bus_factor(collective, ranks), bus_factor(collective, curve.ranks)
+        elif ranks != measured_ranks:
+            caveats.append(f"measured on {measured_ranks} ranks")
+            ours, theirs = bus_factor(collective, ranks), bus_factor(collective, measured_ranks)
             scale = ours / theirs if ours and theirs else 1.0  # at the same bus bandwidth
-        if not sizes[0] <= size_bytes <= sizes[-1]:
+        times_ns = [curve.time_ns(size_bytes) for curve in curves if curve.ranks == measured_ranks]
+        if not any(times_ns):
             return Expectation(None, "; ".join([*caveats, "size outside the measured range"]))
-        time_ns = times[above := bisect_left(sizes, size_bytes)]
-        if sizes[above] != size_bytes:
-            short = math.log(sizes[above] / size_bytes) / math.log(sizes[above] / sizes[above - 1])
-            time_ns *= (times[above - 1] / time_ns) ** short
-        return Expectation(scale * time_ns, "; ".join(caveats) or None)
+        return Expectation(scale * min(filter(None, times_ns)), "; ".join(caveats) or None)
