@@ -17,6 +17,7 @@ from processes import BIN, PeakMemory, Server, tensorboard
 import tb_plugin
 
 PIXELS = 1600
+VIEWS = ("overlap", "overlap-steps", "exposed", "collectives", "collective-groups", "stragglers")
 
 _NARROWEST_NS = 1000
 _SEED = 1
@@ -71,6 +72,16 @@ def reopen_s(trace: Path, cache: Path) -> float:
     return time.perf_counter() - started_s
 
 
+def views_s(trace: Path, cache: Path) -> dict[str, float]:
+    """Each view of an indexed trace, with all its rows. None keeps anything between calls."""
+    report, times_s = tb_plugin.report, {}
+    for view in VIEWS:
+        started_s = time.perf_counter()
+        list(report(view, trace, cache_dir=cache))
+        times_s[view] = time.perf_counter() - started_s
+    return times_s
+
+
 def serve(large: Path, small: Path, folder: Path, zooms: int) -> Serving:
     """Opens both traces in a real TensorBoard with an empty cache, and then zooms about."""
     logdir = folder / "runs"
@@ -119,11 +130,17 @@ def _zoom(server: Server, durations_ns: dict[str, int], count: int) -> list[Zoom
 
 
 def _windows(duration_ns: int, count: int) -> list[tuple[int, int]]:
-    """The whole trace, and then anywhere in it at a width that is log-uniform down to 1 µs."""
+    """The whole trace, and then anywhere in it at a random width.
+
+    Widths take turns: log-uniform down to 1 µs, as a person zooms; and uniform, which is mostly
+    zoomed far out and costs more.
+    """
     chance, whole_ns = random.Random(_SEED), max(duration_ns, _NARROWEST_NS)
     windows = [(0, whole_ns)]
     while len(windows) < count:
         width_ns = int(_NARROWEST_NS * (whole_ns / _NARROWEST_NS) ** chance.random())
+        if len(windows) % 2:
+            width_ns = chance.randint(_NARROWEST_NS, whole_ns)
         start_ns = int(chance.random() * (whole_ns - width_ns))
         windows.append((start_ns, start_ns + width_ns))
     return windows

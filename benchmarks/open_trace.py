@@ -103,6 +103,7 @@ def _indexing(large: Path, gzipped: Path, cache: Path, repeats: int) -> tuple[li
     yardstick_s, gzipped_s, plain_s, reopen_s = map(statistics.median, columns)
     size_mb = large.stat().st_size / 1e6
     cache_mb = sum(path.stat().st_size for path in cache.rglob("*")) / 1e6
+    views_ms = _views_ms(large, cache, repeats)
     _say("watching memory")
     peak_mb = max(measures.cold_index_peak_bytes(path, cache) for path in (large, gzipped)) / 1e6
     rows = [
@@ -111,6 +112,10 @@ def _indexing(large: Path, gzipped: Path, cache: Path, repeats: int) -> tuple[li
         Row("the cache on disk", cache_mb, size_mb, "MB", "the file", 0.4),
         Row("reopening", 1e3 * reopen_s, 1e3 * yardstick_s, "ms", "`orjson.loads`", 0.02),
         Row("peak memory, `tbtrace index`, plain or gzip", peak_mb, size_mb, "MB", "the file", 0.6),
+        *(
+            Row(f"the `{view}` view", time_ms, 1e3 * yardstick_s, "ms", "`orjson.loads`", 0.05)
+            for view, time_ms in views_ms.items()
+        ),
     ]
     names = "`orjson.loads`", "gzipped", "plain", "reopening"
     each_run = "; ".join(
@@ -118,6 +123,11 @@ def _indexing(large: Path, gzipped: Path, cache: Path, repeats: int) -> tuple[li
         for name, times_s in zip(names, columns, strict=True)
     )
     return rows, [f"Times are medians of these runs, in seconds: {each_run}."]
+
+
+def _views_ms(large: Path, cache: Path, repeats: int) -> dict[str, float]:
+    runs = [measures.views_s(large, cache) for _ in range(repeats)]
+    return {view: 1e3 * statistics.median(run[view] for run in runs) for view in measures.VIEWS}
 
 
 def _gzip(source: Path, target: Path) -> Path:
