@@ -56,7 +56,8 @@ export class Toolbar {
     );
     this.#worker.root.hidden = !trace || view !== views[0];
     this.#span.root.hidden = this.#worker.root.hidden || spans.length < 2;
-    this.#synthetic.hidden = !trace?.synthetic;
+    const inView = view === views[0] ? [trace] : (run?.traces ?? []);
+    this.#synthetic.hidden = !inView.some((each) => each?.synthetic);
     this.#file.textContent =
       trace && view === views[0] ? `${trace.file} · ${formatBytes(trace.size_bytes)}` : "";
     this.#showTabs(views, view);
@@ -81,7 +82,16 @@ class Choice {
   /** @param {string} label @param {(traceId: string) => void} onChange */
   constructor(label, onChange) {
     this.select = element("select", { ariaLabel: label });
-    this.select.onchange = () => onChange(this.select.value);
+    // A list that kept the focus would take W, A, S and D as the first letters of other options.
+    // Those who choose with the keyboard need it to stay.
+    let isByKeyboard = false;
+    this.select.onpointerdown = this.select.onkeydown = (/** @type {Event} */ { type }) => {
+      isByKeyboard = type === "keydown";
+    };
+    this.select.onchange = () => {
+      if (!isByKeyboard) this.select.blur();
+      onChange(this.select.value);
+    };
     this.root = element("label", {}, label, this.select);
   }
 

@@ -44,18 +44,28 @@
 /**
  * @typedef {{name: string, kind: string}} Label
  * @typedef {Record<"id" | "start_ns" | "duration_ns" | "label", number[]>} Slices
- * @typedef {Record<"pixel" | "count" | "busy_ns" | "longest_id" | "longest_ns" | "label", number[]>} Buckets
+ * @typedef {"pixel" | "count" | "busy_ns" | "longest_id" | "longest_ns" | "label"} BucketKey
+ * @typedef {Record<BucketKey, number[]>} Buckets
  * @typedef {{track: number, lane: number, slices: Slices, buckets: Buckets}} LaneSample
- * @typedef {{track: number, before: number | null} & Record<"pixel" | "min" | "max" | "last", number[]>} CounterSample
+ * @typedef {Record<"pixel" | "min" | "max" | "last", number[]>} Readings
+ * @typedef {{track: number, before: number | null} & Readings} CounterSample
  * @typedef {"compute_only_ns" | "overlap_ns" | "exposed_comm_ns" | "exposed_memory_ns"} StateKey
  * @typedef {{track: number} & Record<StateKey, number[]>} OverlapSample
- * @typedef {{version: string, labels: Label[], lanes: LaneSample[], counters: CounterSample[], overlap: OverlapSample[]}} WindowReply
+ *
+ * @typedef {object} WindowReply
+ * @property {string} version
+ * @property {Label[]} labels
+ * @property {LaneSample[]} lanes
+ * @property {CounterSample[]} counters
+ * @property {OverlapSample[]} overlap
  */
 
 /**
- * @typedef {Label & Record<"id" | "track" | "lane" | "start_ns" | "duration_ns", number>} EventOutline
+ * @typedef {Record<"id" | "track" | "lane" | "start_ns" | "duration_ns", number>} EventPosition
+ * @typedef {Label & EventPosition} EventOutline
  *
  * @typedef {object} EventExtras
+ * @property {string} version
  * @property {string} category
  * @property {[string, string][]} args
  * @property {string | null} raw_args
@@ -73,9 +83,22 @@
  * @typedef {{name: string, unit: string | null, meaning: string}} Column
  * @typedef {string | number | boolean | string[] | number[] | null} Cell
  * @typedef {Record<string, any>} TableRow its columns depend on the view
- * @typedef {{columns: Column[], rows: TableRow[], total: number, empty: string[], notes: string[], errors: string[], pending: number}} TableReply
+ *
+ * @typedef {object} TableReply
+ * @property {Column[]} columns
+ * @property {TableRow[]} rows
+ * @property {number} total
+ * @property {string[]} empty
+ * @property {string[]} notes
+ * @property {string[]} errors
+ * @property {number} pending
  */
 
-/** @typedef {{traceId: string, eventId?: number, span?: {startNs: number, endNs: number}}} Place on the timeline */
+/**
+ * @typedef {object} Place on the timeline
+ * @property {string} traceId
+ * @property {number} [eventId]
+ * @property {{startNs: number, endNs: number}} [span]
+ */
 
 export {};

@@ -28,7 +28,12 @@ export class Details {
   /** @param {string} cause */
   showFailure(cause) {
     this.root.hidden = false;
-    fill(this.root, element("p", { className: "error", role: "alert" }, cause));
+    const heading = element("h2", {}, "This event could not be read");
+    fill(
+      this.root,
+      element("header", {}, heading, this.#closeButton()),
+      element("p", { className: "error", role: "alert" }, cause),
+    );
   }
 
   /** @param {EventReply} event */
@@ -44,7 +49,7 @@ export class Details {
         swatch(look.css),
         element("h2", {}, look.text),
         element("button", { onclick: this.#actions.frame, title: "F" }, "Zoom to it"),
-        element("button", { onclick: this.#actions.close, title: "Esc" }, "Close"),
+        this.#closeButton(),
       ),
       element("div", {}, factList(this.#facts(event, look.text))),
       element(
@@ -55,6 +60,10 @@ export class Details {
         !hasArgs && element("p", { className: "caption" }, "This event has no arguments."),
       ),
     );
+  }
+
+  #closeButton() {
+    return element("button", { onclick: this.#actions.close, title: "Esc" }, "Close");
   }
 
   /** @param {EventReply} event @param {string} shortName @returns {Fact[]} */

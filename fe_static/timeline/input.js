@@ -7,7 +7,8 @@
  * @property {(factor: number, xPx: number | null) => void} zoom null means the middle
  * @property {(rightPx: number, downPx: number) => void} pan
  * @property {(point: Point | null) => void} hover
- * @property {(point: Point, isDouble: boolean) => void} click
+ * @property {(point: Point) => void} click
+ * @property {() => void} doubleClick follows a click
  * @property {Record<string, () => void>} keys by `KeyboardEvent.code`
  */
 
@@ -21,7 +22,12 @@ const WHEEL_UNIT_PX = [1, 32, 600]; // by deltaMode: pixels, lines, pages
 /** By position on the keyboard: zoom and pan. @type {Record<string, [number, number]>} */
 const HELD_KEYS = { KeyW: [1, 0], KeyS: [-1, 0], KeyA: [0, -1], KeyD: [0, 1] };
 
-/** @param {HTMLElement} plot @param {HTMLElement} focus @param {Moves} moves @param {AbortSignal} signal */
+/**
+ * @param {HTMLElement} plot
+ * @param {HTMLElement} focus
+ * @param {Moves} moves
+ * @param {AbortSignal} signal
+ */
 export function listen(plot, focus, moves, signal) {
   /** @type {Point | null} */
   let pointer = null;
@@ -54,8 +60,9 @@ export function listen(plot, focus, moves, signal) {
     drag = { last: pointOf(event), hasMoved: false };
     plot.setPointerCapture(event.pointerId);
   };
-  plot.onpointerenter = () => focus.focus({ preventScroll: true }); // TensorBoard's header takes it
   plot.onpointermove = (event) => {
+    // TensorBoard's header takes the focus. A plot that appears under a resting pointer must not.
+    if (!focus.matches(":focus")) focus.focus({ preventScroll: true });
     pointer = pointOf(event);
     if (!drag) return moves.hover(pointer);
     const [rightPx, downPx] = [drag.last.xPx - pointer.xPx, drag.last.yPx - pointer.yPx];
@@ -73,8 +80,21 @@ export function listen(plot, focus, moves, signal) {
     moves.hover(null);
   };
   plot.onclick = (event) => {
-    if (!wasDrag) moves.click(pointOf(event), event.detail === 2);
+    if (!wasDrag) moves.click(pointOf(event));
   };
+
+  // The first click opens the details and may scroll, so the second can land on anything.
+  let beganOnPlot = false;
+  /** @param {MouseEvent} event */
+  const onRepeat = (event) => {
+    if (event.detail < 2) beganOnPlot = event.target === plot;
+    if (event.detail < 2 || !beganOnPlot) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (event.type === "click" && event.detail === 2 && !wasDrag) moves.doubleClick();
+  };
+  addEventListener("mousedown", onRepeat, { capture: true, signal });
+  addEventListener("click", onRepeat, { capture: true, signal });
   listenToKeys(moves, () => pointer?.xPx ?? null, signal);
 }
 

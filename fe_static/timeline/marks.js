@@ -39,7 +39,9 @@ export function eachSlice(pieces, scale, visit) {
 /**
  * @param {Piece[]} pieces
  * @param {Scale} scale
- * @param {(buckets: Buckets, at: number, labels: Label[], fromNs: number, toNs: number, widthNs: number) => void} visit
+ * @param {(
+ *   buckets: Buckets, at: number, labels: Label[], fromNs: number, toNs: number, widthNs: number,
+ * ) => void} visit
  */
 export function eachBucket(pieces, scale, visit) {
   for (const piece of pieces) {

@@ -16,8 +16,11 @@ export class RowNames {
     this.#onToggle = onToggle;
   }
 
-  /** Elements that stay are not moved, so they keep the focus.
-   * @param {Row[]} rows @param {Map<number, string>} readouts by track */
+  /**
+   * Elements that stay are not moved, so they keep the focus.
+   * @param {Row[]} rows
+   * @param {Map<number, string>} readouts by track
+   */
   show(rows, readouts) {
     const wanted = new Set(rows.map(({ key }) => key));
     for (const [key, name] of this.#shown) {

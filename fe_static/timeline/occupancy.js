@@ -43,7 +43,11 @@ export class OccupancyStrip {
     this.#isBlank = false;
   }
 
-  /** @param {CanvasRenderingContext2D} target in CSS pixels @param {number} topPx @param {number} height */
+  /**
+   * @param {CanvasRenderingContext2D} target in CSS pixels
+   * @param {number} topPx
+   * @param {number} height
+   */
   paint(target, topPx, height) {
     if (this.#isBlank) return;
     const width = this.#busy.length;

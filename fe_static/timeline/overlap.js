@@ -1,8 +1,9 @@
 // A device's overlap track: each column of pixels, split by what the device did in that time.
 
 import { get } from "../api.js";
+import { swatch } from "../dom.js";
 import { formatDuration, formatPercent } from "../format.js";
-import { rgbOf, STATES } from "./palette.js";
+import { IDLE, rgbOf, STATES } from "./palette.js";
 import { OPAQUE, PixelStrip } from "./strip.js";
 
 /** @import {Track, WindowReply} from "../types.js" */
@@ -10,6 +11,7 @@ import { OPAQUE, PixelStrip } from "./strip.js";
 /** @import {Scale, Span} from "./viewport.js" */
 
 const ASK_AFTER_MS = 120;
+const RETRY_AFTER_MS = 1500;
 const strip = new PixelStrip();
 
 /**
@@ -61,16 +63,20 @@ export function paintOverlap(target, pieces, scale, topPx, heightPx) {
   strip.paint(target, topPx);
 }
 
-/** The tooltip's lines. @param {Piece[]} pieces @param {Scale} scale @param {number} xPx */
+/**
+ * The tooltip's lines, which are also the track's legend.
+ * @param {Piece[]} pieces @param {Scale} scale @param {number} xPx
+ */
 export function describeOverlap(pieces, scale, xPx) {
-  const pixel = { startNs: scale.timeNs(xPx), endNs: scale.timeNs(xPx + 1) };
-  const shares = sharesByColumn(pieces, pixel, 1).map(([share]) => share);
-  const named = [...STATES.map(({ name }) => name), "Idle"];
+  if (!pieces.length) return null; // not loaded, which is not the same as idle
+  const widthNs = Math.max(1, scale.nsPerPx);
+  const startNs = widthNs > 1 ? scale.timeNs(xPx) : Math.floor(scale.timeNs(xPx));
+  const shares = sharesByColumn(pieces, { startNs, endNs: startNs + widthNs }, 1).map(([s]) => s);
   shares.push(1 - shares.reduce((sum, share) => sum + share));
-  const lines = shares.flatMap((share, at) =>
-    share > 1e-5 ? `${named[at]}: ${formatPercent(share)}` : [],
+  const lines = [...STATES, IDLE].flatMap(({ name, css }, at) =>
+    shares[at] > 1e-5 ? [[swatch(css), `${name}: ${formatPercent(shares[at])}`]] : [],
   );
-  return [`In these ${formatDuration(scale.nsPerPx)}`, ...lines];
+  return [`In these ${formatDuration(widthNs)}`, ...lines];
 }
 
 /** The exact overlap of the window on screen. Tiles do not end where the screen does. */
@@ -89,7 +95,7 @@ export class WindowOverlap {
     this.#onChange = onChange;
   }
 
-  /** @param {Span} span @param {Track[]} tracks those on screen */
+  /** Returns whether all is known. @param {Span} span @param {Track[]} tracks those on screen */
   want(span, tracks) {
     const parameters = {
       trace: this.#traceId,
@@ -98,11 +104,13 @@ export class WindowOverlap {
       pixels: 1,
       tracks: tracks.flatMap(({ id, type }) => (type === "overlap" ? id : [])).join(),
     };
-    if (JSON.stringify(parameters) === this.#asked) return;
-    this.#asked = JSON.stringify(parameters);
-    this.close();
-    this.texts.clear(); // those of another window would be wrong
-    if (parameters.tracks) this.#timer = setTimeout(() => this.#ask(parameters), ASK_AFTER_MS);
+    if (JSON.stringify(parameters) !== this.#asked) {
+      this.#asked = JSON.stringify(parameters);
+      this.close();
+      this.texts.clear(); // those of another window would be wrong
+      if (parameters.tracks) this.#timer = setTimeout(() => this.#ask(parameters), ASK_AFTER_MS);
+    }
+    return !parameters.tracks || this.texts.size > 0;
   }
 
   close() {
@@ -113,9 +121,11 @@ export class WindowOverlap {
   /** @param {import("../api.js").Parameters} parameters */
   async #ask(parameters) {
     this.#request = new AbortController();
+    const { signal } = this.#request;
     // The tiles come by the same route, and their loader reports a failure.
     /** @type {WindowReply | null} */
-    const reply = await get("window", parameters, this.#request.signal).catch(() => null);
+    const reply = await get("window", parameters, signal).catch(() => null);
+    if (signal.aborted) return;
     for (const { track, overlap_ns, exposed_comm_ns } of reply?.overlap ?? []) {
       const [hiddenNs, exposedNs] = [overlap_ns[0], exposed_comm_ns[0]];
       const hidden = formatPercent(hiddenNs / (hiddenNs + exposedNs));
@@ -123,5 +133,6 @@ export class WindowOverlap {
       this.texts.set(track, hiddenNs + exposedNs ? text : "No communication on screen");
     }
     if (reply) this.#onChange();
+    else this.#timer = setTimeout(() => this.#ask(parameters), RETRY_AFTER_MS);
   }
 }

@@ -1,4 +1,4 @@
-// Draws one frame of the plot. Lengths are CSS pixels; the canvas has one pixel for each of the screen's.
+// Draws one frame of the plot, in CSS pixels, on a canvas with a pixel for each of the screen's.
 
 import { context2d } from "../dom.js";
 import { formatCompact } from "../format.js";
@@ -30,16 +30,24 @@ const MIN_RECTANGLE_PX = 6; // rounding a narrower one to whole pixels would ope
 const MIN_TEXT_PX = 28;
 const TEXT_INSET_PX = 4;
 
-/** @param {HTMLCanvasElement} canvas @param {number} widthPx @param {number} heightPx @param {Theme} theme */
+let pixelRatio = 1; // read once a frame: in the loops, the getter cost more than all the drawing
+
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} widthPx
+ * @param {number} heightPx
+ * @param {Theme} theme
+ */
 function startFrame(canvas, widthPx, heightPx, theme) {
-  const [width, height] = [widthPx, heightPx].map((px) => Math.round(px * devicePixelRatio));
+  pixelRatio = devicePixelRatio;
+  const [width, height] = [widthPx, heightPx].map((px) => Math.round(px * pixelRatio));
   if (canvas.width !== width || canvas.height !== height) {
     Object.assign(canvas, { width, height });
-    canvas.style.width = `${width / devicePixelRatio}px`;
-    canvas.style.height = `${height / devicePixelRatio}px`;
+    canvas.style.width = `${width / pixelRatio}px`;
+    canvas.style.height = `${height / pixelRatio}px`;
   }
   const context = context2d(canvas);
-  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.setTransform(pixelRatio, 0, 0, pixelRatio, 0, 0);
   context.clearRect(0, 0, widthPx + 1, heightPx + 1);
   context.font = theme.font;
   context.textBaseline = "middle";
@@ -48,7 +56,7 @@ function startFrame(canvas, widthPx, heightPx, theme) {
 
 /** To the screen's nearest pixel, so that edges are sharp. @param {number} px */
 function snap(px) {
-  return Math.round(px * devicePixelRatio) / devicePixelRatio;
+  return Math.round(px * pixelRatio) / pixelRatio;
 }
 
 /** @param {HTMLCanvasElement} canvas @param {number} heightPx @param {Frame} frame */
@@ -56,7 +64,9 @@ export function paintRuler(canvas, heightPx, { scale, ticks, theme }) {
   const context = startFrame(canvas, scale.widthPx, heightPx, theme);
   for (const { xPx, text } of ticks) {
     context.fillStyle = theme.line;
-    context.fillRect(snap(xPx), 5, 1, heightPx);
+    context.fillRect(snap(xPx), 5, snap(1), heightPx);
+    // Cut short, "700 ms" would read as "70".
+    if (xPx + 5 + context.measureText(text).width > scale.widthPx) continue;
     context.fillStyle = theme.muted;
     context.fillText(text, snap(xPx) + 5, heightPx / 2 + 1);
   }
@@ -80,11 +90,11 @@ export class Painter {
     const { scale, theme, scrollPx, heightPx, selected } = frame;
     const context = startFrame(this.#canvas, scale.widthPx, heightPx, theme);
     context.fillStyle = theme.grid;
-    for (const { xPx } of frame.ticks) context.fillRect(snap(xPx), 0, 1, heightPx);
+    for (const { xPx } of frame.ticks) context.fillRect(snap(xPx), 0, snap(1), heightPx);
     context.translate(0, -snap(scrollPx));
     context.fillStyle = theme.line;
     for (const row of frame.rows)
-      context.fillRect(0, snap(row.topPx + row.heightPx - 1), scale.widthPx, 1);
+      context.fillRect(0, snap(row.topPx + row.heightPx - 1), scale.widthPx, snap(1));
     for (const { lane, pieces } of frame.lanes) {
       if (lane.track.type === "counter") this.#paintCounter(lane, pieces, frame);
       else if (lane.track.type === "overlap")
@@ -100,8 +110,8 @@ export class Painter {
   /** @param {Lane} lane @param {Piece[]} pieces @param {Scale} scale */
   #paintSlices(lane, pieces, scale) {
     const [context, strip] = [this.#context, this.#strip];
-    const [topPx, heightPx] = [snap(lane.topPx), lane.heightPx - 1];
-    const column = (/** @type {number} */ timeNs) => scale.xPx(timeNs) * devicePixelRatio;
+    const [topPx, heightPx] = [snap(lane.topPx), snap(lane.heightPx - 1)];
+    const column = (/** @type {number} */ timeNs) => scale.xPx(timeNs) * pixelRatio;
     strip.clear(this.#canvas.width);
     eachBucket(
       pieces,
@@ -109,16 +119,13 @@ export class Painter {
       ({ busy_ns, longest_ns, label }, at, labels, fromNs, toNs, widthNs) => {
         const from = column(fromNs);
         // A bucket of instants is many pixels wide at the deepest zoom, and they lie at its left.
-        const to = longest_ns[at] ? column(toNs) : Math.floor(from) + Math.round(devicePixelRatio);
+        const to = longest_ns[at] ? column(toNs) : Math.floor(from) + Math.round(pixelRatio);
         strip.add(from, to, busy_ns[at] / widthNs, longest_ns[at], looksOf(labels)[label[at]].rgb);
       },
     );
     eachSlice(pieces, scale, ({ start_ns, duration_ns, label }, at, labels) => {
-      const [startNs, durationNs, look] = [
-        start_ns[at],
-        duration_ns[at],
-        looksOf(labels)[label[at]],
-      ];
+      const [startNs, durationNs] = [start_ns[at], duration_ns[at]];
+      const look = looksOf(labels)[label[at]];
       if (durationNs < MIN_RECTANGLE_PX * scale.nsPerPx) {
         strip.add(column(startNs), column(startNs + durationNs), 1, durationNs, look.rgb);
         return;
@@ -128,11 +135,11 @@ export class Painter {
       context.fillStyle = look.css;
       context.fillRect(leftPx, topPx, rightPx - leftPx, heightPx);
       context.fillStyle = "#00000038"; // parts neighbours of one colour, without a false gap
-      context.fillRect(rightPx - 1, topPx, 1, heightPx);
+      context.fillRect(rightPx - snap(1), topPx, snap(1), heightPx);
       if (rightPx - leftPx >= MIN_TEXT_PX)
         this.#paintText(look, leftPx, rightPx, topPx + heightPx / 2);
     });
-    strip.paint(context, topPx, heightPx);
+    strip.paint(context, topPx, lane.heightPx - 1);
   }
 
   /** @param {Look} look @param {number} leftPx @param {number} rightPx @param {number} middlePx */
@@ -146,8 +153,12 @@ export class Painter {
     this.#context.fillText(text, leftPx + TEXT_INSET_PX, middlePx + 0.5, roomPx + 2);
   }
 
-  /** An area up to the lowest value, and a stronger band from there to the highest.
-   * @param {Lane} lane @param {Piece[]} pieces @param {Frame} frame */
+  /**
+   * An area up to the lowest value, and a stronger band from there to the highest.
+   * @param {Lane} lane
+   * @param {Piece[]} pieces
+   * @param {Frame} frame
+   */
   #paintCounter({ track, topPx, heightPx }, pieces, { scale, theme, durationNs }) {
     const context = this.#context;
     const [floor, ceiling] = [Math.min(0, track.min ?? 0), Math.max(0, track.max ?? 0)];

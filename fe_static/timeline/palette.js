@@ -1,5 +1,5 @@
-// Colours follow the name, so they are the same at every zoom and in every trace. Orange is kept for
-// communication; it stands apart from the cool hues for colour-blind readers too. All are light
+// Colours follow the name, so they are the same at every zoom and in every trace. Orange is kept
+// for communication; it stands apart from the cool hues for colour-blind readers too. All are light
 // enough for dark text, on either theme.
 
 import { shortName } from "../format.js";
@@ -36,13 +36,18 @@ const COLOURS_OF_KIND = {
   allocation: ["#8b97a8"],
 };
 
-/** What a device can be doing, other than nothing. @type {{key: StateKey, name: string, css: string}[]} */
+/**
+ * What a device can be doing, other than nothing.
+ * @type {{key: StateKey, name: string, css: string}[]}
+ */
 export const STATES = [
   { key: "compute_only_ns", name: "Compute only", css: "#7fb2ea" },
   { key: "overlap_ns", name: "Compute hiding communication", css: "#3fa58c" },
   { key: "exposed_comm_ns", name: "Exposed communication", css: COLOURS_OF_KIND.communication[0] },
   { key: "exposed_memory_ns", name: "Exposed copies", css: COLOURS_OF_KIND.copy[0] },
 ];
+
+export const IDLE = { name: "Idle", css: "var(--line)" };
 
 /** @type {WeakMap<Label[], Look[]>} */
 const looksOfLabels = new WeakMap();

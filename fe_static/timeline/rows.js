@@ -18,7 +18,7 @@
  */
 
 const HEADING_PX = 24;
-const LANE_PX = 18;
+export const LANE_PX = 18;
 const CHART_PX = 38;
 const PADDING_PX = 3;
 
@@ -48,7 +48,11 @@ export class Rows {
     this.#layOut();
   }
 
-  /** Expand whatever hides a lane, and return its top. @param {number} trackId @param {number} lane */
+  /**
+   * Expand whatever hides a lane, and return its top.
+   * @param {number} trackId
+   * @param {number} lane
+   */
   reveal(trackId, lane) {
     const track = /** @type {Track} */ (this.#tracks.find(({ id }) => id === trackId));
     this.#collapsed.delete(headingKey(track));

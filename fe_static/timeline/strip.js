@@ -17,12 +17,16 @@ export class PixelStrip {
     return new Int32Array(this.#image.data.buffer).fill(0);
   }
 
-  /** A column is one of the screen's pixels, and a row one CSS pixel.
-   * @param {CanvasRenderingContext2D} target @param {number} topPx */
+  /**
+   * A column is one of the screen's pixels, and a row one CSS pixel.
+   * @param {CanvasRenderingContext2D} target
+   * @param {number} topPx
+   */
   paint(target, topPx) {
     const { width, height } = this.#image;
     this.#context.putImageData(this.#image, 0, 0);
     target.imageSmoothingEnabled = false;
-    target.drawImage(this.#context.canvas, 0, topPx, width / devicePixelRatio, height);
+    const heightPx = Math.round(height * devicePixelRatio) / devicePixelRatio; // a sharp edge
+    target.drawImage(this.#context.canvas, 0, topPx, width / devicePixelRatio, heightPx);
   }
 }

@@ -7,13 +7,20 @@ import { laneKey } from "./rows.js";
 
 /**
  * @typedef {Span & {key: string, bucketNs: number}} Tile
- * @typedef {{labels: Label[], lane?: LaneSample, counter?: CounterSample, overlap?: OverlapSample}} Sample
+ *
+ * @typedef {object} Sample
+ * @property {Label[]} labels
+ * @property {LaneSample} [lane]
+ * @property {CounterSample} [counter]
+ * @property {OverlapSample} [overlap]
+ *
  * @typedef {Span & {tile: Tile, sample: Sample}} Piece the part of a tile's sample to draw
  */
 
 export const TILE_BUCKETS = 1024;
 const MAX_HELD_ITEMS = 500_000;
 const MAX_LEVEL = 52;
+const FINER_LEVELS = 3; // a quick turn of the wheel skips levels; each more doubles the search
 
 /** @param {number} bucketNs a power of two @param {number} timeNs */
 function tileAt(bucketNs, timeNs) {
@@ -33,7 +40,10 @@ export function tilesFor(scale) {
 }
 
 export class TileCache {
-  /** Least recently used first. @type {Map<string, {samples: Map<string, Sample>, items: number}>} */
+  /**
+   * Least recently used first.
+   * @type {Map<string, {samples: Map<string, Sample>, items: number}>}
+   */
   #held = new Map();
   #items = 0;
 
@@ -77,26 +87,42 @@ export class TileCache {
   }
 
   /**
-   * The best that is held for a tile: itself, else its two halves, else a part of a coarser one.
+   * The best that is held for a tile: itself, else finer ones, and between them a coarser one.
    * @param {Tile} tile @param {string} lane @returns {Piece[]}
    */
   pieces(tile, lane) {
-    const exact = this.#piece(tile, lane, tile);
-    if (exact.length) return exact;
-    const halves = [tile.startNs, (tile.startNs + tile.endNs) / 2]
-      .map((timeNs) => tileAt(tile.bucketNs / 2, timeNs))
-      .flatMap((half) => this.#piece(half, lane, half));
-    if (halves.length === 2) return halves;
-    for (let bucketNs = 2 * tile.bucketNs; bucketNs <= 2 ** MAX_LEVEL; bucketNs *= 2) {
-      const coarser = this.#piece(tileAt(bucketNs, tile.startNs), lane, tile);
-      if (coarser.length) return coarser;
+    const finer = this.#within(tile, lane, FINER_LEVELS);
+    /** @type {Piece[]} */
+    const pieces = [];
+    let startNs = tile.startNs;
+    for (const next of [...finer, null]) {
+      const endNs = next?.startNs ?? tile.endNs;
+      const coarser = startNs < endNs && this.#around(tile, lane);
+      if (coarser) pieces.push({ ...coarser, startNs, endNs });
+      if (next) pieces.push(next);
+      startNs = next?.endNs ?? endNs;
     }
-    return halves;
+    return pieces;
   }
 
-  /** @param {Tile} tile @param {string} lane @param {Span} part @returns {Piece[]} */
-  #piece(tile, lane, { startNs, endNs }) {
+  /** @param {Tile} tile @param {string} lane @param {number} levels @returns {Piece[]} */
+  #within(tile, lane, levels) {
+    const { startNs, endNs, bucketNs } = tile;
     const sample = this.get(tile, lane);
-    return sample ? [{ tile, sample, startNs, endNs }] : [];
+    if (sample) return [{ tile, sample, startNs, endNs }];
+    if (!levels) return [];
+    return [startNs, (startNs + endNs) / 2].flatMap((timeNs) =>
+      this.#within(tileAt(bucketNs / 2, timeNs), lane, levels - 1),
+    );
+  }
+
+  /** @param {Tile} part @param {string} lane */
+  #around(part, lane) {
+    for (let bucketNs = 2 * part.bucketNs; bucketNs <= 2 ** MAX_LEVEL; bucketNs *= 2) {
+      const tile = tileAt(bucketNs, part.startNs);
+      const sample = this.get(tile, lane);
+      if (sample) return { tile, sample };
+    }
+    return null;
   }
 }

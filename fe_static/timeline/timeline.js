@@ -1,10 +1,8 @@
-// The timeline of one trace. Holds the state, and redraws from what has been loaded on every change.
+// The timeline of one trace. On every change it redraws from what has been loaded.
 
-import { get, messageOf } from "../api.js";
 import { element, fill } from "../dom.js";
 import { formatCount, formatDuration, formatExactTime } from "../format.js";
 import { isOnScreen, readUrlState, writeUrlState } from "../host.js";
-import { Details } from "./details.js";
 import { listen } from "./input.js";
 import { TileLoader } from "./loader.js";
 import { markAt } from "./marks.js";
@@ -12,13 +10,14 @@ import { RowNames } from "./names.js";
 import { WindowOverlap } from "./overlap.js";
 import { Painter, paintRuler } from "./painter.js";
 import { readTheme } from "./palette.js";
-import { Rows } from "./rows.js";
+import { LANE_PX, Rows } from "./rows.js";
+import { Selection } from "./selection.js";
 import { rulerTicks } from "./ticks.js";
 import { tilesFor } from "./tiles.js";
 import { describePoint, Tooltip } from "./tooltip.js";
 import { confine, pan, Scale, widen, zoom } from "./viewport.js";
 
-/** @import {EventOutline, EventReply, Place, TracksReply} from "../types.js" */
+/** @import {EventOutline, Place, TracksReply} from "../types.js" */
 /** @import {Point} from "./input.js" */
 /** @import {Frame} from "./painter.js" */
 /** @import {Span} from "./viewport.js" */
@@ -43,12 +42,11 @@ export class Timeline {
   #closed = new AbortController();
   root = element("div", { className: "timeline", ariaBusy: "true" });
 
-  #traceId;
   #trace;
   #rows;
   #loader;
   #overlap;
-  #details;
+  #selection;
   #whole;
   #bounds;
   #span;
@@ -56,23 +54,22 @@ export class Timeline {
   #frame = null;
   /** @type {Point | null} */
   #pointer = null;
-  /** @type {EventOutline | null} */
-  #selected = null;
-  #selecting = new AbortController();
+  #wasOnScreen = false;
   #isFrameDue = false;
   #saveTimer = 0;
 
   /** @param {string} traceId @param {TracksReply} trace @param {() => void} onStale */
   constructor(traceId, trace, onStale) {
-    this.#traceId = traceId;
     this.#trace = trace;
     this.#rows = new Rows(trace.tracks);
     this.#loader = new TileLoader(traceId, trace.version, { onChange: this.#redraw, onStale });
     this.#overlap = new WindowOverlap(traceId, this.#redraw);
-    this.#details = new Details(trace.tracks, {
-      follow: (event) => this.#follow(event),
-      frame: () => this.#frameSelection(),
-      close: () => this.#select(null),
+    this.#selection = new Selection(traceId, trace, {
+      span: () => this.#span,
+      moveTo: (span) => this.#moveTo(span),
+      scrollTo: (event) => this.#scrollTo(event),
+      onChange: this.#redraw,
+      onStale,
     });
     this.#whole = widen({ startNs: 0, endNs: trace.duration_ns }, 0.005);
     this.#bounds = widen({ startNs: trace.extent_ns[0], endNs: trace.extent_ns[1] }, 0.02);
@@ -87,7 +84,7 @@ export class Timeline {
       this.root,
       element("div", { className: "ruler" }, this.#base, this.#ruler),
       this.#scroller,
-      this.#details.root,
+      this.#selection.root,
       element("footer", {}, this.#status, element("span", { className: "hint" }, HINT)),
       this.#tooltip.root,
     );
@@ -95,15 +92,15 @@ export class Timeline {
   }
 
   /** Show what a row of a table stands for. @param {Place} place */
-  async goTo({ span, eventId }) {
+  goTo({ span, eventId }) {
     if (span) this.#moveTo(widen(span, eventId === undefined ? 0.01 : 0.5));
-    const isSelected = eventId !== undefined && (await this.#select(eventId));
-    if (isSelected && !span) this.#frameSelection(2); // wide, to show what led up to it
+    this.#selection.select(eventId ?? null);
+    if (!span) this.#selection.frame(2); // wide, to show what led up to it
   }
 
   close() {
     this.#closed.abort();
-    this.#selecting.abort();
+    this.#selection.close();
     this.#loader.want([], []);
     this.#overlap.close();
     clearTimeout(this.#saveTimer);
@@ -124,12 +121,13 @@ export class Timeline {
         this.#pointer = point;
         this.#showTooltip();
       },
-      click: (point, isDouble) => this.#click(point, isDouble),
+      click: (point) => this.#click(point),
+      doubleClick: () => this.#selection.frame(),
       keys: {
-        KeyF: () => this.#frameSelection(),
+        KeyF: () => this.#selection.frame(),
         Digit0: () => this.#moveTo(this.#whole),
         Numpad0: () => this.#moveTo(this.#whole),
-        Escape: () => this.#select(null),
+        Escape: () => this.#selection.select(null),
       },
     };
     listen(this.#plot, this.#scroller, moves, signal);
@@ -139,11 +137,17 @@ export class Timeline {
       this.#redraw();
     };
     addEventListener("themechange", onTheme, { signal });
-    addEventListener("resize", this.#redraw, { signal }); // also when the pixel ratio changes
+    const onResize = () => {
+      // Keys reach the iframe only while it has the focus, which another of the tabs takes.
+      if (isOnScreen() && !this.#wasOnScreen) window.focus();
+      this.#wasOnScreen = isOnScreen();
+      this.#redraw();
+    };
+    addEventListener("resize", onResize, { signal }); // also when the pixel ratio changes
     const sizes = new ResizeObserver(this.#redraw);
     sizes.observe(this.#scroller);
     signal.addEventListener("abort", () => sizes.disconnect());
-    if (isOnScreen()) window.focus();
+    onResize();
   }
 
   /** @param {Span} span */
@@ -185,7 +189,7 @@ export class Timeline {
       ticks,
       durationNs: this.#trace.duration_ns,
       theme: this.#theme,
-      selected: this.#selected,
+      selected: this.#selection.event,
       rows: this.#rows.between(...near),
       lanes: this.#rows.lanesBetween(scrollPx, scrollPx + heightPx).map((lane) => ({
         lane,
@@ -194,14 +198,12 @@ export class Timeline {
     };
     this.#painter.paint(this.#frame);
     paintRuler(this.#ruler, this.#base.offsetHeight, this.#frame);
-    this.#overlap.want(
-      this.#span,
-      this.#frame.lanes.map(({ lane }) => lane.track),
-    );
+    const tracks = this.#frame.lanes.map(({ lane }) => lane.track);
+    const isExact = this.#overlap.want(this.#span, tracks);
     this.#names.show(this.#frame.rows, this.#overlap.texts);
     this.#base.textContent = baseNs ? `${formatExactTime(baseNs)} +` : "";
     this.#showStatus();
-    this.root.ariaBusy = `${!isComplete}`;
+    this.root.ariaBusy = `${!isComplete || !isExact}`;
     this.#showTooltip();
   }
 
@@ -233,51 +235,11 @@ export class Timeline {
     this.#tooltip.show(lines, left + point.xPx, top + point.yPx);
   }
 
-  /** @param {Point} point @param {boolean} isDouble */
-  async #click(point, isDouble) {
+  /** @param {Point} point */
+  #click(point) {
     const under = this.#laneAt(point);
     const mark = under && this.#frame && markAt(under.pieces, this.#frame.scale, point.xPx);
-    if ((await this.#select(mark?.id ?? null)) && isDouble) this.#frameSelection();
-  }
-
-  /** Resolves to whether the event is now selected. @param {number | null} id */
-  async #select(id) {
-    this.#selecting.abort();
-    this.#selecting = new AbortController();
-    const { signal } = this.#selecting;
-    /** @type {EventReply | null} */
-    let event = null;
-    try {
-      if (id !== null) event = await get("event", { trace: this.#traceId, id }, signal);
-      if (event) this.#details.show(event);
-      else this.#details.hide();
-    } catch (error) {
-      if (signal.aborted) return false;
-      this.#details.showFailure(messageOf(error));
-    }
-    this.#selected = event;
-    if (event) this.#scrollTo(event); // the panel may have covered it
-    this.#redraw();
-    return event !== null;
-  }
-
-  /** Select a linked event, and bring it on screen. @param {EventOutline} event */
-  async #follow(event) {
-    if (!(await this.#select(event.id))) return;
-    const { startNs, endNs } = this.#span;
-    if (event.start_ns < endNs && event.start_ns + event.duration_ns > startNs) return;
-    const screens = (event.start_ns - startNs) / (endNs - startNs) - 0.25;
-    this.#moveTo(pan(this.#span, screens, this.#bounds));
-  }
-
-  #frameSelection(margin = 0.1) {
-    if (!this.#selected) return;
-    const { start_ns: startNs, duration_ns: durationNs } = this.#selected;
-    this.#scrollTo(this.#selected);
-    // An instant has no length to frame, so come ten times closer.
-    const lengthNs = durationNs || (this.#span.endNs - this.#span.startNs) / 10;
-    const fromNs = durationNs ? startNs : startNs - lengthNs / 2;
-    this.#moveTo(widen({ startNs: fromNs, endNs: fromNs + lengthNs }, durationNs ? margin : 0));
+    this.#selection.select(mark?.id ?? null);
   }
 
   /** @param {EventOutline} event */
@@ -285,8 +247,10 @@ export class Timeline {
     const topPx = this.#rows.reveal(track, lane);
     this.#names.root.style.height = `${this.#rows.heightPx}px`;
     const { scrollTop, clientHeight } = this.#scroller;
-    if (topPx < scrollTop) this.#scroller.scrollTop = topPx - 40;
-    else if (topPx + 20 > scrollTop + clientHeight)
-      this.#scroller.scrollTop = topPx + 60 - clientHeight;
+    if (topPx < scrollTop) {
+      this.#scroller.scrollTop = topPx - 2 * LANE_PX;
+    } else if (topPx + LANE_PX > scrollTop + clientHeight) {
+      this.#scroller.scrollTop = topPx + 3 * LANE_PX - clientHeight;
+    }
   }
 }

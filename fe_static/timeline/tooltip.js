@@ -17,9 +17,13 @@ const VALUE = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
 export class Tooltip {
   root = element("div", { className: "tooltip", role: "tooltip", hidden: true });
 
-  /** @param {string[]} lines the first is the title @param {number} xPx @param {number} yPx in the window */
-  show([title, ...rest], xPx, yPx) {
-    fill(this.root, element("b", {}, title), ...rest.map((line) => element("p", {}, line)));
+  /**
+   * @param {(string | (Node | string)[])[]} lines the first is the title
+   * @param {number} xPx in the window
+   * @param {number} yPx
+   */
+  show(lines, xPx, yPx) {
+    fill(this.root, ...lines.map((line, at) => element(at ? "p" : "b", {}, ...[line].flat())));
     this.root.hidden = false;
     const { offsetWidth, offsetHeight } = this.root;
     const fitsBelow = yPx + GAP_PX + offsetHeight < innerHeight;

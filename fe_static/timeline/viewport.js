@@ -4,7 +4,11 @@
 
 const MIN_SPAN_NS = 10;
 
-/** Move and shrink a span until it lies within the bounds. @param {Span} span @param {Span} bounds */
+/**
+ * Move and shrink a span until it lies within the bounds.
+ * @param {Span} span
+ * @param {Span} bounds
+ */
 export function confine(span, bounds) {
   const lengthNs = clampLength(span.endNs - span.startNs, bounds);
   const startNs = Math.max(bounds.startNs, Math.min(span.startNs, bounds.endNs - lengthNs));
