@@ -2,13 +2,19 @@
 
 import { get, messageOf, sleep } from "./api.js";
 import { element, fill, message } from "./dom.js";
-import { followReloadButton, isOnScreen, readUrlState, writeUrlState } from "./host.js";
+import { followReloadButton, followUrl, isOnScreen, readUrlState, writeUrlState } from "./host.js";
 import { Toolbar } from "./toolbar.js";
 import { TraceView } from "./trace.js";
 import { PAGES, Page } from "./views/page.js";
 
 /** @import {Place, Run, RunsReply} from "./types.js" */
-/** @typedef {{root: HTMLElement, close(): void, update?(run: Run, isForced: boolean): void}} View */
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement} root
+ * @property {() => void} close
+ * @property {(run: Run, isForced: boolean) => void} [update]
+ */
 
 const POLL_MS = 2000;
 const TIMELINE = "timeline";
@@ -32,9 +38,17 @@ export class App {
   #viewKey = "";
   /** Where the next timeline opens. @type {Place | null} */
   #place = null;
+  /** Kept, so that the way back from the timeline leads to the same row. */
+  #lastPage = /** @type {{key: string, page: Page} | null} */ (null);
 
   constructor() {
     followReloadButton(() => this.#refresh(true));
+    followUrl(() => {
+      this.#traceId = readUrlState("trace");
+      this.#viewName = readUrlState("view") ?? TIMELINE;
+      this.#viewKey = ""; // the window may be all that differs
+      this.#show();
+    });
     this.#poll();
   }
 
@@ -97,8 +111,12 @@ export class App {
     } else if (viewName === TIMELINE) {
       this.#mount(`${trace.id} ${trace.version}`, () => new TraceView(trace, this.#place));
     } else {
-      const open = (/** @type {Place} */ place) => this.#goTo(place);
-      this.#mount(`${viewName} ${run.name}`, () => new Page(viewName, run, open));
+      const key = `${viewName} ${run.name}`;
+      if (this.#lastPage?.key !== key) {
+        this.#lastPage = { key, page: new Page(viewName, run, (place) => this.#goTo(place)) };
+      }
+      const { page } = this.#lastPage;
+      this.#mount(key, () => page);
     }
     if (run) this.#view?.update?.(run, isForced);
   }
@@ -121,8 +139,9 @@ function explainAbsence(state, logdirs) {
       "It was moved or deleted, or the link is for another logdir. Choose a run above.";
     return message("This trace is not in the logdir", element("p", {}, advice));
   }
+  const folder = JSON.stringify(`${logdirs[0] ?? "runs"}/my-run`);
   const example = `with torch.profiler.profile(
-    on_trace_ready=torch.profiler.tensorboard_trace_handler(${JSON.stringify(`${logdirs[0] ?? "runs"}/my-run`)}),
+    on_trace_ready=torch.profiler.tensorboard_trace_handler(${folder}),
 ):
     train_step()`;
   return message(

@@ -57,6 +57,7 @@ export function formatPercent(fraction) {
 export function formatValue(value, unit) {
   if (unit === "us") return formatDuration(1000 * value);
   if (unit === "bytes") return formatBytes(value);
+  if (unit === "GB/s") return `${formatBytes(1e9 * value)}/s`;
   if (unit === "count") return formatCount(value);
   return THREE_DIGITS.format(value) + (unit === "%" ? unit : ` ${unit}`);
 }

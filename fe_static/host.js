@@ -27,6 +27,21 @@ export function isOnScreen() {
   return innerHeight > 0 && !document.hidden;
 }
 
+/** Calls back when a link pasted into the address bar changes our part of it. */
+export function followUrl(/** @type {() => void} */ onChange) {
+  /** @param {HashChangeEvent} event */
+  const listener = ({ oldURL, newURL }) => {
+    if (ownPart(newURL) && ownPart(newURL) !== ownPart(oldURL)) onChange();
+  };
+  parent.addEventListener("hashchange", listener);
+}
+
+/** @param {string} url */
+function ownPart(url) {
+  const pairs = [...new URLSearchParams(new URL(url).hash.slice(1))];
+  return `${pairs.filter(([key]) => key.startsWith(KEY_PREFIX)).sort()}`;
+}
+
 /** @param {string} key */
 export function readUrlState(key) {
   return new URLSearchParams(parent.location.hash.slice(1)).get(KEY_PREFIX + key);

@@ -2,12 +2,13 @@
 
 import { element } from "../dom.js";
 import { formatBytes, formatCount, formatValue } from "../format.js";
-import { legend } from "./parts.js";
+import { chartWidthPx, legend } from "./parts.js";
 
 /** @import {TableRow} from "../types.js" */
 /** @import {Chart} from "./page.js" */
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [1000, 250, 70, 30, 12, 26];
+const [HEIGHT_PX, LEFT_PX, RIGHT_PX, TOP_PX, BOTTOM_PX] = [250, 70, 30, 12, 26];
+const LABEL_WIDTH_PX = 50;
 /** @type {Record<string, string>} */
 const COLOURS = {
   all_reduce: "#e08214",
@@ -22,39 +23,43 @@ const colourOf = (/** @type {string} */ collective) => COLOURS[collective] ?? "#
 export async function bandwidthChart({ table, open }) {
   const [groups, tests] = await Promise.all([table("collective-groups"), table("nccl-tests")]);
   const dots = (groups?.rows ?? []).filter((row) => row.bytes && row.busbw_gbps !== null);
-  const measured = (tests?.rows ?? []).filter((row) => row.bytes && row.busbw_gbps !== null);
+  const tested = (tests?.rows ?? []).filter((row) => row.bytes && row.busbw_gbps !== null);
+  // Curves of types that the run never calls would only hide the ones that matter.
+  const called = new Set(dots.map((row) => row.collective?.replace(/^(send|recv)$/, "sendrecv")));
+  const relevant = tested.filter((row) => called.has(row.collective));
+  const measured = relevant.length ? relevant : tested;
   const all = [...dots, ...measured];
-  if (!dots.length && !measured.length) return [];
+  if (!all.length) return [];
 
+  const widthPx = chartWidthPx();
   const sizes = all.map((row) => Math.log10(row.bytes)).sort((a, b) => a - b);
   const [least, most] = [Math.floor(sizes[0]), Math.floor(sizes[sizes.length - 1]) + 1];
   const fastest = all.reduce((largest, row) => Math.max(largest, row.busbw_gbps), 1e-9);
   const decade = 10 ** Math.floor(Math.log10(fastest / 5));
   const stepGbps = decade * ([1, 2, 5].find((step) => 5 * step * decade >= fastest) ?? 10);
   const steps = Math.ceil(fastest / stepGbps);
-  const x = (/** @type {number} */ bytes) =>
-    LEFT + ((Math.log10(bytes) - least) / (most - least)) * (WIDTH - LEFT - RIGHT);
+  const decadePx = (widthPx - LEFT_PX - RIGHT_PX) / (most - least);
+  const x = (/** @type {number} */ bytes) => LEFT_PX + (Math.log10(bytes) - least) * decadePx;
   const y = (/** @type {number} */ gbps) =>
-    HEIGHT - BOTTOM - (gbps / (steps * stepGbps)) * (HEIGHT - TOP - BOTTOM);
+    HEIGHT_PX - BOTTOM_PX - (gbps / (steps * stepGbps)) * (HEIGHT_PX - TOP_PX - BOTTOM_PX);
 
-  const chart = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, class: "bandwidth" });
+  const chart = svg("svg", { viewBox: `0 0 ${widthPx} ${HEIGHT_PX}`, class: "bandwidth" });
+  chart.style.maxWidth = `${widthPx}px`;
   for (let step = 0; step <= steps; step++) {
-    const [at, text] = [y(step * stepGbps), formatValue(step * stepGbps, "GB/s")];
-    chart.append(svg("line", { x1: LEFT, x2: WIDTH - RIGHT, y1: at, y2: at }));
-    chart.append(svg("text", { x: LEFT - 8, y: at + 4, "text-anchor": "end" }, text));
+    const [at, text] = [y(step * stepGbps), step ? formatValue(step * stepGbps, "GB/s") : "0"];
+    chart.append(svg("line", { x1: LEFT_PX, x2: widthPx - RIGHT_PX, y1: at, y2: at }));
+    chart.append(svg("text", { x: LEFT_PX - 8, y: at + 4, "text-anchor": "end" }, text));
   }
-  for (let power = least; power <= most; power++) {
-    const place = { x: x(10 ** power), y: HEIGHT - 8, "text-anchor": "middle" };
+  for (let power = least; power <= most; power += Math.ceil(LABEL_WIDTH_PX / decadePx)) {
+    const place = { x: x(10 ** power), y: HEIGHT_PX - 8, "text-anchor": "middle" };
     chart.append(svg("text", place, formatBytes(10 ** power)));
   }
   for (const curve of curves(measured)) {
     const { collective, ranks, log } = curve[0];
-    const points = curve.map((row) => `${x(row.bytes)},${y(row.busbw_gbps)}`).join(" ");
-    const title = svg(
-      "title",
-      {},
-      `nccl-tests ${collective ?? ""} on ${ranks ?? "?"} ranks\n${log}`,
-    );
+    // The first point twice, so that a test of one size still leaves a mark.
+    const points = [curve[0], ...curve].map((r) => `${x(r.bytes)},${y(r.busbw_gbps)}`).join(" ");
+    const text = `nccl-tests ${collective ?? ""}${ranks ? ` on ${ranks} ranks` : ""}\n${log}`;
+    const title = svg("title", {}, text);
     chart.append(svg("polyline", { points, stroke: colourOf(collective) }, title));
   }
   for (const row of dots) {
@@ -65,7 +70,8 @@ export async function bandwidthChart({ table, open }) {
   }
   const kinds = [...new Set(all.map((row) => row.collective))];
   const key = legend(kinds.map((kind) => ({ name: kind ?? "unnamed", css: colourOf(kind) })));
-  if (measured.length) key.append("Dots are this run, and lines are nccl-tests.");
+  const marks = [dots.length && "Dots are this run.", measured.length && "Lines are nccl-tests."];
+  key.append(marks.filter(Boolean).join(" "));
   return [element("h2", {}, "Bus bandwidth by size"), key, chart];
 }
 
@@ -92,7 +98,11 @@ function describe(row) {
   return lines.filter(Boolean).join("\n");
 }
 
-/** @param {string} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
+/**
+ * @param {string} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {(Node | string)[]} children
+ */
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, `${value}`);

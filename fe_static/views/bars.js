@@ -2,46 +2,51 @@
 
 import { element } from "../dom.js";
 import { formatValue } from "../format.js";
-import { STATES } from "../timeline/palette.js";
+import { IDLE, STATES } from "../timeline/palette.js";
 import { heatMap } from "./heatmap.js";
-import { deviceNamer, legend } from "./parts.js";
+import { deviceNamer, legend, workerNamer } from "./parts.js";
 
 /** @import {TableRow} from "../types.js" */
 /** @import {Chart} from "./page.js" */
 /** @typedef {{name: string, css: string, timeUs: number}} Segment */
 
 const MOST_BARS = 24;
-const IDLE = { name: "Idle", css: "var(--line)" };
 
 /** @type {Chart} */
-export async function overlapBars({ table, open }) {
+export async function overlapBars({ run, table, open }) {
   const devices = await table("overlap", { limit: MOST_BARS });
   if (!devices?.total || devices.total > MOST_BARS) return [];
-  const bars = barChart(devices.rows, deviceNamer(devices.rows), breakdown, describeHidden, open);
+  const bars = barChart(
+    devices.rows,
+    deviceNamer(run, devices.rows),
+    breakdown,
+    describeHidden,
+    open,
+  );
   return [element("h2", {}, "Whole trace"), legend([...STATES, IDLE]), bars];
 }
 
 /** Bars for a few ranks and steps, and a heat map for many. @type {Chart} */
-export async function stepsChart({ table, open }) {
+export async function stepsChart({ run, table, open }) {
   const all = (await table("overlap-steps"))?.rows ?? [];
   const steps = all.filter(({ step }) => step !== null);
   const rows = steps.length ? steps : all;
-  if (rows.length > MOST_BARS) return heatMap(rows, open);
+  if (rows.length > MOST_BARS) return heatMap(run, rows, open);
   if (!steps.length) return [];
-  const device = deviceNamer(rows);
+  const device = deviceNamer(run, rows);
   const name = (/** @type {TableRow} */ row) => `Step ${row.step} · ${device(row)}`;
   rows.sort((a, b) => a.step - b.step);
   return [element("h2", {}, "By step"), barChart(rows, name, breakdown, describeHidden, open)];
 }
 
 /** @type {Chart} */
-export async function stragglerBars({ table, open }) {
+export async function stragglerBars({ run, table, open }) {
   const worst = (await table("stragglers", { limit: MOST_BARS }))?.rows ?? [];
   const rows = worst.filter((row) => row.caused_wait_us !== null);
   if (!rows.some((row) => row.caused_wait_us)) return [];
   const bars = barChart(
     rows,
-    (row) => (row.rank === null ? row.file : `Rank ${row.rank}`),
+    workerNamer(run),
     (row) => [{ name: "Caused wait", css: STATES[2].css, timeUs: row.caused_wait_us }],
     (row) => formatValue(row.caused_wait_us, "us"),
     open,
@@ -51,9 +56,13 @@ export async function stragglerBars({ table, open }) {
 
 /** @param {TableRow} row @returns {Segment[]} */
 function breakdown(row) {
+  const aloneUs = row.compute_us - row.overlap_us;
   const timesUs = [
-    row.compute_us - row.overlap_us,
-    ...[row.overlap_us, row.exposed_comm_us, row.exposed_memory_us, row.idle_us],
+    aloneUs,
+    row.overlap_us,
+    row.exposed_comm_us,
+    row.exposed_memory_us,
+    row.idle_us,
   ];
   return [...STATES, IDLE].map(({ name, css }, at) => ({ name, css, timeUs: timesUs[at] }));
 }
@@ -80,14 +89,14 @@ function barChart(rows, name, segmentsOf, describe, open) {
     const segments = segmentsOf(row).map((segment) => {
       const [time, share] = [formatValue(segment.timeUs, "us"), segment.timeUs / longestUs];
       const part = element("span", { title: `${segment.name}: ${time}` });
-      if (share > 0.08 && segmentsOf(row).length > 1) part.textContent = time;
+      if (segmentsOf(row).length > 1) part.append(element("small", {}, time));
       Object.assign(part.style, { width: `${100 * share}%`, background: segment.css });
       if (segment.css === IDLE.css) part.style.color = "var(--text)";
       return part;
     });
     const ariaLabel = `Show ${name(row)} on the timeline`;
     return [
-      element("span", {}, name(row)),
+      element("span", { className: "label", title: name(row) }, name(row)),
       element("button", { ariaLabel, onclick: () => open(row) }, ...segments),
       element("span", { className: "caption" }, describe(row)),
     ];

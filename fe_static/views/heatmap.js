@@ -4,27 +4,31 @@ import { context2d, element } from "../dom.js";
 import { formatPercent, formatValue } from "../format.js";
 import { STATES } from "../timeline/palette.js";
 import { Tooltip } from "../timeline/tooltip.js";
-import { deviceNamer } from "./parts.js";
+import { chartWidthPx, deviceNamer } from "./parts.js";
 
-/** @import {TableRow} from "../types.js" */
+/** @import {Run, TableRow} from "../types.js" */
 
-const MOST_LABELS = 24;
+const LABEL_HEIGHT_PX = 14;
+const LABEL_WIDTH_PX = 110;
 const ROW_PX = 20;
 const MOST_HEIGHT_PX = 480;
 
-/** @param {TableRow[]} rows @param {(row: TableRow) => void} open */
-export function heatMap(rows, open) {
+/** @param {Run} run @param {TableRow[]} rows @param {(row: TableRow) => void} open */
+export function heatMap(run, rows, open) {
   const shareOf = (/** @type {TableRow} */ row) =>
     row.span_us ? row.exposed_comm_us / row.span_us : 0;
   const most = rows.reduce((largest, row) => Math.max(largest, shareOf(row)), 0);
   if (!most) return [];
-  const name = deviceNamer(rows);
+  const name = deviceNamer(run, rows);
   const devices = positions(rows.map(name));
   const steps = positions(rows.map((row) => row.step).sort((a, b) => a - b));
 
+  const by = [devices.size > 1 && "rank", steps.size > 1 && "step"].filter(Boolean).join(" and ");
+  const heading = `Exposed communication by ${by}`;
+
   // One pixel of the canvas a cell; CSS stretches it.
   const canvas = element("canvas", { width: steps.size, height: devices.size, role: "img" });
-  canvas.ariaLabel = "Exposed communication by rank and step";
+  canvas.ariaLabel = heading;
   const context = context2d(canvas);
   context.fillStyle = STATES[2].css;
   /** @type {Map<string, TableRow>} */
@@ -55,6 +59,7 @@ export function heatMap(rows, open) {
   };
   canvas.onclick = (event) => {
     const row = rowAt(event);
+    tooltip.hide();
     if (row) open(row);
   };
 
@@ -63,22 +68,22 @@ export function heatMap(rows, open) {
   );
   const scale = element("span", { className: "ramp" });
   scale.style.background = `linear-gradient(to right, transparent, ${STATES[2].css})`;
-  const hint = "A rank with less than the others is the one they wait for.";
+  const hint = "A rank with less than the others may be the one they wait for.";
   const caption = [
     "0%",
     scale,
-    `${formatPercent(most)} of the step. ${devices.size > 1 ? hint : ""}`,
+    `${formatPercent(most)} of the time. ${devices.size > 1 ? hint : ""}`,
   ];
   return [
-    element("h2", {}, "Exposed communication by rank and step"),
+    element("h2", {}, heading),
     element("p", { className: "caption" }, ...caption),
     element(
       "div",
       { className: "heat-map" },
-      axis([...devices.keys()], MOST_LABELS, "top"),
+      axis([...devices.keys()], Math.ceil(LABEL_HEIGHT_PX / rowPx), "top"),
       canvas,
       element("span"),
-      axis(stepNames, 10, "left"),
+      axis(stepNames, Math.ceil((steps.size * LABEL_WIDTH_PX) / chartWidthPx()), "left"),
       tooltip.root,
     ),
   ];
@@ -89,14 +94,13 @@ function positions(keys) {
   return new Map([...new Set(keys)].map((key, position) => [key, position]));
 }
 
-/** @param {string[]} names @param {number} most @param {"top" | "left"} edge */
-function axis(names, most, edge) {
-  const every = Math.ceil(names.length / most);
+/** @param {string[]} names @param {number} every @param {"top" | "left"} edge */
+function axis(names, every, edge) {
   const labels = names.flatMap((name, position) => {
     if (position % every) return [];
     const label = element("span", { title: name }, name);
-    label.style[edge] = `${(100 * position) / names.length}%`;
+    label.style[edge] = `${(100 * (position + 0.5)) / names.length}%`;
     return [label];
   });
-  return element("div", { className: "axis" }, ...labels);
+  return element("div", { className: `axis ${edge}` }, ...labels);
 }

@@ -14,14 +14,17 @@ import { TableSection } from "./table.js";
 /**
  * @typedef {object} Context
  * @property {Run} run
- * @property {(view: string, parameters?: Parameters) => Promise<TableReply | null>} table null on failure
+ * @property {(view: string, parameters?: Parameters) => Promise<TableReply | null>} table
+ *   null on failure
  * @property {(row: TableRow) => void} open shows the row's place on the timeline
  *
  * @typedef {(context: Context) => Promise<Node[]>} Chart
  */
 
-/** `lead` is the view whose notes head the page.
- * @type {Record<string, {lead: string, sections: (TableOptions | Chart)[]}>} */
+/**
+ * `lead` is the view whose notes head the page.
+ * @type {Record<string, {lead: string, sections: (TableOptions | Chart)[]}>}
+ */
 export const PAGES = {
   overlap: {
     lead: "overlap",
@@ -58,6 +61,7 @@ export class Page {
   #sections;
   #tracesShown = "";
   #isLoading = false;
+  #scrollPx = 0;
 
   /** @param {string} name @param {Run} run @param {(place: Place) => void} onOpen */
   constructor(name, run, onOpen) {
@@ -80,36 +84,51 @@ export class Page {
     fill(this.root, this.#notes, ...this.#sections.map(({ root }) => root));
   }
 
+  /** The next `update` opens it again, as it was left. */
   close() {
+    this.#scrollPx = this.root.scrollTop;
+    this.#tracesShown = ""; // an nccl-tests log may come meanwhile
     this.#closed.abort();
   }
 
   /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button */
   async update(run, isForced) {
     this.#context.run = run;
+    if (this.#closed.signal.aborted) {
+      this.#closed = new AbortController();
+      this.root.scrollTop = this.#scrollPx;
+    }
+    if (isForced) this.#tracesShown = "";
     const traces = run.traces.map(({ version, state }) => version + state).join();
-    if (this.#isLoading || (traces === this.#tracesShown && !isForced)) return;
+    if (this.#isLoading || traces === this.#tracesShown) return;
     this.#tracesShown = traces;
     this.#isLoading = true;
     this.root.ariaBusy = "true";
     const lead = await this.#table(this.#lead, { limit: 0 });
     if (lead) {
-      fill(
-        this.#notes,
-        lead.pending > 0 &&
-          element("p", {}, `Still indexing ${formatCount(lead.pending, "trace")}.`),
-        ...(lead.pending === run.traces.length ? [] : lead.notes).map((note) =>
-          element("p", {}, note),
-        ),
-        ...lead.errors.map((error) => element("p", { className: "error" }, `Left out: ${error}`)),
-      );
+      this.#showNotes(lead);
       for (const section of this.#sections) await section.load();
     }
     this.#isLoading = false;
     this.root.ariaBusy = "false";
   }
 
-  /** @param {string} view @param {Parameters} [parameters] @returns {Promise<TableReply | null>} */
+  /** @param {TableReply} lead */
+  #showNotes({ pending, notes, errors }) {
+    // Of no trace at all, the view would say that there is no communication.
+    const isAnyRead = pending + errors.length < this.#context.run.traces.length;
+    fill(
+      this.#notes,
+      pending > 0 && element("p", {}, `Still indexing ${formatCount(pending, "trace")}.`),
+      ...(isAnyRead ? notes : []).map((note) => element("p", {}, note)),
+      ...errors.map((error) => element("p", { className: "error" }, `Left out: ${error}`)),
+    );
+  }
+
+  /**
+   * @param {string} view @param {Parameters} [parameters]
+   * @returns {Promise<TableReply | null>}
+   */
   async #table(view, parameters) {
     const { signal } = this.#closed;
     try {

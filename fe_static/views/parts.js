@@ -2,7 +2,7 @@
 
 import { element, swatch } from "../dom.js";
 
-/** @import {TableRow} from "../types.js" */
+/** @import {Run, TableRow} from "../types.js" */
 
 /** @param {{name: string, css: string}[]} entries */
 export function legend(entries) {
@@ -10,16 +10,44 @@ export function legend(entries) {
   return element("p", { className: "legend" }, ...items);
 }
 
-/** Names a row's device by as little as tells it from the others. @param {TableRow[]} rows */
-export function deviceNamer(rows) {
+/** For a chart's layout, so that its text need not shrink in a narrow window. */
+export function chartWidthPx() {
+  return Math.max(320, Math.min(1000, innerWidth - 56));
+}
+
+/** Whether each trace has a rank of its own. @param {Run} run */
+export function ranksSuffice({ traces }) {
+  const ranks = new Set(traces.map(({ rank }) => rank));
+  return !ranks.has(null) && ranks.size === traces.length;
+}
+
+/** Names a row's worker: by rank, unless another has the same. @param {Run} run */
+export function workerNamer({ traces }) {
+  const workerOf = new Map(traces.map(({ file, worker }) => [file, worker]));
+  const workerOfRank = new Map(traces.map(({ rank, worker }) => [rank, worker]));
+  const isShared = traces.some((t) => t.rank !== null && workerOfRank.get(t.rank) !== t.worker);
+  return (/** @type {TableRow} */ { rank, file }) =>
+    rank === null || isShared ? (workerOf.get(file) ?? file) : `Rank ${rank}`;
+}
+
+/**
+ * Names a row's device by as little as tells it from the others.
+ * @param {Run} run @param {TableRow[]} rows
+ */
+export function deviceNamer(run, rows) {
   const distinct = (/** @type {(row: TableRow) => string} */ key) => new Set(rows.map(key)).size;
-  const files = distinct((row) => row.file);
-  const ranksSuffice = distinct((row) => `${row.rank}`) === files;
-  const hasSeveralGpus = distinct((row) => `${row.file} ${row.device}`) > files;
+  const hasSeveralGpus = distinct((r) => `${r.file} ${r.device}`) > distinct((r) => r.file);
+  const hasSpans = run.traces.some(({ span }) => span > 1);
+  const spanOf = new Map(run.traces.map(({ file, span }) => [file, span]));
+  const worker = workerNamer(run);
   return (/** @type {TableRow} */ row) => {
     const device = row.device === null ? "CPU" : `GPU ${row.device}`;
-    if (row.rank === null && files === 1) return device;
-    const trace = row.rank !== null && ranksSuffice ? `Rank ${row.rank}` : row.file;
-    return hasSeveralGpus ? `${trace}, ${device}` : trace;
+    if (row.rank === null && run.traces.length === 1) return device;
+    const parts = [
+      worker(row),
+      hasSpans && `span ${spanOf.get(row.file)}`,
+      hasSeveralGpus && device,
+    ];
+    return parts.filter(Boolean).join(", ");
   };
 }

@@ -3,6 +3,7 @@
 import { routeUrl } from "../api.js";
 import { element, fill } from "../dom.js";
 import { formatCount, formatValue, sentenceCase } from "../format.js";
+import { ranksSuffice } from "./parts.js";
 
 /** @import {Cell, Column, TableReply, TableRow} from "../types.js" */
 /** @import {Context} from "./page.js" */
@@ -27,6 +28,9 @@ const HEADINGS = {
   bytes: "Size",
 };
 
+/** What an empty cell means, where it is not "unknown". @type {Record<string, string>} */
+const BLANKS = { device: "CPU", step: "none" };
+
 export class TableSection {
   root = element("section");
   #options;
@@ -47,13 +51,17 @@ export class TableSection {
     const load = ++this.#loads;
     const paging = { offset: this.#offset, limit: pageRows };
     const table = await this.#context.table(view, { ...this.#order, ...paging });
-    if (table && load === this.#loads) this.#show(table);
+    if (!table || load !== this.#loads) return;
+    if (table.rows.length || !this.#offset) return this.#show(table);
+    this.#offset = 0; // the run has shrunk
+    await this.load();
   }
 
   /** @param {TableReply} table */
   #show(table) {
     const { title, explainsAbsence } = this.#options;
     const focused = this.root.querySelector(":focus")?.textContent;
+    const scrollPx = this.root.querySelector(".sheet")?.scrollLeft ?? 0;
     const heading = title && element("h2", {}, title);
     const notes = explainsAbsence ? table.notes.map((note) => element("p", {}, note)) : [];
     if (!table.total) return fill(this.root, notes.length > 0 && heading, ...notes);
@@ -74,14 +82,18 @@ export class TableSection {
         element("table", {}, head, element("tbody", {}, ...body)),
       ),
     );
-    [...this.root.querySelectorAll("button")].find((b) => b.textContent === focused)?.focus();
+    const again = [...this.root.querySelectorAll("button")].find((b) => b.textContent === focused);
+    again?.focus({ preventScroll: true });
+    const sheet = this.root.querySelector(".sheet");
+    if (sheet) sheet.scrollLeft = scrollPx;
   }
 
   /** @param {Column} column @param {TableReply} table */
-  #isShown({ name }, { rows, empty }) {
+  #isShown({ name }, { empty }) {
     const { hidden, view } = this.#options;
     if (name === "event_id" || hidden?.includes(name)) return false;
-    if (name === "file" && view !== "summary") return rows.some((row) => row.rank === null);
+    const { run } = this.#context;
+    if (name === "file" && view !== "summary") return run.traces.length > 1 && !ranksSuffice(run);
     return !empty.includes(name);
   }
 
@@ -150,7 +162,7 @@ export class TableSection {
 }
 
 /** @param {Column} column @param {Cell} value */
-function cell({ unit }, value) {
+function cell({ name, unit }, value) {
   if (Array.isArray(value)) {
     if (typeof value[0] !== "string") return element("td", {}, value.join(", "));
     return element("td", { className: "prose" }, ...value.map((v) => element("p", {}, `${v}`)));
@@ -159,6 +171,7 @@ function cell({ unit }, value) {
     const title = unit === "count" ? "" : `${value} ${unit}`;
     return element("td", { className: "number", title }, formatValue(value, unit));
   }
-  const text = typeof value === "boolean" ? (value ? "yes" : "no") : `${value ?? ""}`;
+  const text =
+    typeof value === "boolean" ? (value ? "yes" : "no") : `${value ?? BLANKS[name] ?? ""}`;
   return element("td", { className: text.length > 40 ? "prose" : "" }, text);
 }
