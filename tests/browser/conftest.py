@@ -38,9 +38,9 @@ def open_tab(browser):
     """Call with a server. No test may cause a script error or a request to another host."""
     tabs = []
 
-    def start(server, **options):
-        context = browser.new_context(viewport={"width": 1300, "height": 800}, **options)
-        tabs.append(Tab(context.new_page(), server))
+    def start(server, state="", **options):
+        context = browser.new_context(**{"viewport": {"width": 1300, "height": 800}, **options})
+        tabs.append(Tab(context.new_page(), server, state))
         return tabs[-1]
 
     yield start

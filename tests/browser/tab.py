@@ -1,12 +1,12 @@
 """The Profiler tab, driven as a user would."""
 
-import re
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
 LANE_PX = 18
 
+_WINDOW = "new URLSearchParams(location.hash).get('profiler_window')"
 _COLUMN = """(canvas, [x, top, height]) => {
   const at = (px) => Math.round(px * devicePixelRatio);
   const {data} = canvas.getContext("2d").getImageData(at(x), at(top), 1, at(height));
@@ -15,13 +15,13 @@ _COLUMN = """(canvas, [x, top, height]) => {
 
 
 class Tab:
-    def __init__(self, page, server):
+    def __init__(self, page, server, state=""):
         self.page, self.faults = page, []
         self._host = urlsplit(server.url).netloc
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._note_message)
         page.on("request", self._note_request)
-        page.goto(f"{server.url}#profiler")
+        page.goto(f"{server.url}#profiler{state}")
         self.frame = page.frame_locator("iframe")
         self.plot = self.frame.locator("canvas.plot")
         self.status = self.frame.locator("footer")
@@ -42,6 +42,22 @@ class Tab:
         self.plot.evaluate("() => new Promise(requestAnimationFrame)")
         expect(self.frame.locator(".timeline")).to_have_attribute("aria-busy", "false")
         return self
+
+    def view(self, name):
+        """Open one of the pages about the run, and wait until it is filled."""
+        self.frame.get_by_role("navigation").get_by_role("button", name=name).click()
+        expect(self.frame.locator(".page")).to_have_attribute("aria-busy", "false")
+        return self
+
+    def section(self, title):
+        heading = self.frame.get_by_role("heading", name=title, exact=True)
+        return self.frame.locator("section").filter(has=heading)
+
+    def cells(self, title, heading):
+        """One column of a table."""
+        section = self.section(title)
+        position = section.locator("thead tr > *").all_text_contents().index(heading)
+        return section.locator(f"tbody td:nth-child({position + 1})")
 
     def name(self, text):
         return self.frame.locator(".name").filter(has=self.frame.get_by_text(text, exact=True))
@@ -71,18 +87,23 @@ class Tab:
 
     def window_ns(self, after):
         """Do something that moves the timeline, and return the window that the URL then holds."""
-        before = self.page.url
+        before = self.page.evaluate(_WINDOW)
         after()
-        self.page.wait_for_function("before => location.href !== before", arg=before)
-        self.settle()
-        start, end = re.search(r"profiler_window=(-?\d+)_(-?\d+)", self.page.url).groups()
+        return self.saved_window_ns(other_than=before)
+
+    def saved_window_ns(self, other_than=None):
+        self.page.wait_for_function(f"old => ![old, null].includes({_WINDOW})", arg=other_than)
+        start, end = self.settle().page.evaluate(_WINDOW).split("_")
         return int(start), int(end)
 
     def fact(self, name):
         return self.details.locator(f"dt:text-is('{name}') + dd")
 
+    def select(self, what):
+        return self.frame.get_by_role("combobox", name=what)
+
     def choose(self, what, label):
-        self.frame.get_by_role("combobox", name=what).select_option(label=label)
+        self.select(what).select_option(label=label)
 
     def run_module(self, path, function):
         """Call a JavaScript function with one of the page's modules."""

@@ -5,7 +5,7 @@ from filelock import FileLock
 from playwright.sync_api import expect
 
 from tb_plugin.backend.store.cache import cache_key
-from tests.builder import kernel, operator, trace_text, write_trace
+from tests.builder import HOST, counter, kernel, operator, trace_text, write_trace
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "runs"
 
@@ -44,14 +44,13 @@ def test_runs_workers_spans_and_the_summary(tensorboard, open_tab, tmp_path):
     tab.page.reload()
     expect(tab.status).to_contain_text("4 slices")
 
-    tab.frame.get_by_role("button", name="Summary").click()
-    tab.frame.get_by_role("button", name="Slices").click()
-    expect(tab.frame.locator("td:nth-child(3)")).to_have_text(["4", "3", "2", "1"])
+    tab.view("Summary").frame.get_by_role("button", name="Slices").click()
+    expect(tab.frame.locator("td:nth-child(4)")).to_have_text(["4", "3", "2", "1"])
     with tab.page.expect_download() as download:
         tab.frame.get_by_role("link", name="Download CSV").click()
     rows = csv.DictReader(download.value.path().read_text().splitlines())
     assert [row["duration_us"] for row in rows] == ["40.0", "30.0", "20.0", "10.0"]
-    tab.frame.get_by_role("button", name="host_8.9.pt.trace.json").click()
+    tab.frame.get_by_role("row", name="host_8.9.pt.trace.json").get_by_text("Show").click()
     expect(tab.status).to_contain_text("3 slices")
 
 
@@ -68,6 +67,52 @@ def test_progress_failure_and_warnings_show(tensorboard, open_tab, tmp_path, cac
     tab.choose("Worker", "c")
     expect(tab.status).to_contain_text("4 slices")
     expect(tab.frame.get_by_text("The file is cut short at byte")).to_be_visible()
+
+
+def test_a_changed_file_keeps_the_window_and_never_mixes_with_the_old(
+    tensorboard, open_tab, tmp_path
+):
+    path = write_trace(tmp_path / "w.1.pt.trace.json", operators(10))
+    tab = open_tab(tensorboard("--logdir", tmp_path)).settle()
+    tab.hover("thread 100", 0.5)
+    tab.window_ns(lambda: tab.page.mouse.wheel(0, -400))
+    tab.page.route("**/profiler/runs", lambda route: route.abort())  # so that the click finds out
+    expect(tab.frame.get_by_text("Trying again")).to_be_visible()
+    write_trace(path, [operator("aten::mul", 10 * i, 10) for i in range(20)])
+    tab.settle().click("thread 100", 0.6)
+    expect(tab.status).to_contain_text("20 slices in 200 µs · 25.3 µs on screen")
+    expect(tab.details).to_be_hidden()
+
+
+def test_traces_with_no_length_or_no_slices(tensorboard, open_tab, tmp_path):
+    instant = {"ph": "i", "name": "mark", "s": "t", **HOST, "ts": 5}
+    write_trace(tmp_path / "a.1.pt.trace.json", [operator("aten::add", 5, 0)])
+    write_trace(tmp_path / "b.1.pt.trace.json", [instant])
+    write_trace(tmp_path / "c.1.pt.trace.json", [counter("queue", t, value=-t) for t in (1, 3)])
+    tab = open_tab(tensorboard("--logdir", tmp_path))
+    for worker, track, text in [
+        ("a", "thread 100", "aten::add"),
+        ("b", "thread 100", "mark"),
+        ("c", "queue", "queue-1"),
+    ]:
+        tab.choose("Worker", worker)
+        tab.settle().hover(track, 0.5)
+        expect(tab.tooltip).to_contain_text(text)
+
+
+def test_keys_go_to_the_timeline_after_a_choice_with_the_mouse(tensorboard, open_tab, tmp_path):
+    for count, worker in enumerate(("a", "b", "w"), 2):
+        write_trace(tmp_path / f"{worker}.1.pt.trace.json", operators(count))
+    tab = open_tab(tensorboard("--logdir", tmp_path)).settle()
+    tab.select("Worker").focus()
+    tab.page.keyboard.press("ArrowDown")
+    expect(tab.status).to_contain_text("3 slices")
+    expect(tab.select("Worker")).to_be_focused()
+    tab.select("Worker").dispatch_event("pointerdown")
+    tab.choose("Worker", "a")
+    expect(tab.status).to_contain_text("2 slices")
+    start_ns, end_ns = tab.window_ns(lambda: tab.page.keyboard.press("w"))
+    assert 0 < start_ns < end_ns < 20_000
 
 
 def test_only_the_lanes_on_screen_are_fetched(tensorboard, open_tab, tmp_path):

@@ -2,10 +2,21 @@
 
 import pytest
 
+from tests.server import TensorBoard
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    started = TensorBoard(
+        ["--logdir", "none", "--profiler_cache_dir", "cache"], tmp_path_factory.mktemp("arithmetic")
+    )
+    yield started
+    started.stop()
+
 
 @pytest.fixture
-def run(tensorboard, open_tab, tmp_path):
-    return open_tab(tensorboard("--logdir", tmp_path)).run_module
+def run(open_tab, server):
+    return open_tab(server).run_module
 
 
 def test_text(run):
@@ -13,6 +24,8 @@ def test_text(run):
     assert durations == ["0 ns", "999 ns", "1 µs", "1.23 µs", "1.5 ms", "70.5 s"]
     exact = run("format.js", "m => [5, -1500, 35123456700].map(t => m.formatExactTime(t))")
     assert exact == ["5 ns", "\N{MINUS SIGN}1.5 µs", "35.123\u2009456\u20097 s"]
+    speeds = run("format.js", "m => [0.0005, 177.2].map(gbps => m.formatValue(gbps, 'GB/s'))")
+    assert speeds == ["500 kB/s", "177 GB/s"]
     kernels = '["void (anonymous namespace)::a::f<b::T>(int)", "Memset (Device)"]'
     short = run("format.js", f"m => {kernels}.map(name => m.shortName(name, 'kernel'))")
     assert short == ["f<T>", "Memset (Device)"]

@@ -45,16 +45,19 @@ def tab(open_tab, server):
 
 
 def test_tracks_are_named_and_the_whole_trace_shows(tab):
-    names = ["GPU 0", STREAM, DENSE, COMMS, "Process 100", HOST, f"Python · {HOST}", "queue"]
+    gpu = ["GPU 0", "Overlap", STREAM, DENSE, COMMS]
+    names = [*gpu, "Process 100", HOST, f"Python · {HOST}", "queue"]
     expect(tab.frame.locator(".name .text")).to_have_text(names)
     expect(tab.status).to_contain_text("25,009 slices in 1 s · 1.01 s on screen")
     assert [tab.filled(STREAM, across) for across in (0.38, 0.52, 0.58, 0.62)] == [0, 1, 1, 0]
 
 
-@pytest.mark.parametrize("pixel_ratio", [1, 2])
+@pytest.mark.parametrize("pixel_ratio", [1, 1.25, 2])
 def test_dense_regions_are_as_tall_as_they_are_busy(open_tab, server, pixel_ratio):
     tab = open_tab(server, device_scale_factor=pixel_ratio).settle()
-    assert tab.plot.evaluate("canvas => canvas.width / canvas.clientWidth") == pixel_ratio
+    assert tab.plot.evaluate("canvas => canvas.width / canvas.clientWidth") == pytest.approx(
+        pixel_ratio, abs=0.001
+    )
     assert tab.filled(DENSE, 0.25) == pytest.approx(0.25, abs=0.06)
     assert tab.filled(DENSE, 0.75) == pytest.approx(0.75, abs=0.06)
 
@@ -102,6 +105,70 @@ def test_a_3_ns_kernel_can_be_clicked_from_afar_and_zoomed_to(tab):
     start_ns, end_ns = tab.window_ns(lambda: tab.page.keyboard.press("f"))
     assert (end_ns - start_ns, start_ns) == (10, 799_999_997)
     assert [tab.filled(STREAM, across) for across in (0.3, 0.6, 0.7)] == [0, 1, 0]
+
+
+def test_a_double_click_frames_a_slice_that_the_details_then_cover(open_tab, server):
+    tab = open_tab(server, viewport={"width": 1300, "height": 440}).settle()
+    x, y = tab.point(HOST, 0.25, 1)
+
+    def double_click():
+        tab.page.mouse.click(x, y)
+        expect(tab.details).to_be_visible()
+        assert tab.details.bounding_box()["y"] < y
+        tab.page.mouse.down(click_count=2)
+        tab.page.mouse.up(click_count=2)
+
+    assert tab.window_ns(double_click) == (80_000_000, 320_000_000)
+    expect(tab.details.get_by_role("heading")).to_have_text("aten::mm")
+    assert tab.point(HOST, 0.5, 1)[1] < tab.details.bounding_box()["y"]
+
+
+def test_an_event_that_cannot_be_read_says_why_and_one_being_indexed_waits(tab):
+    tab.page.route("**/event?*", lambda route: route.abort(), times=1)
+    tab.click(STREAM, 0.5)
+    expect(tab.details).to_contain_text("TensorBoard does not answer")
+    tab.details.get_by_role("button", name="Close").click()
+    indexing = {"state": "indexing", "progress": 0.5, "error": None}
+    tab.page.route(re.compile(r"/(event|tracks)\?"), lambda r: r.fulfill(status=202, json=indexing))
+    tab.settle().click(STREAM, 0.5)
+    expect(tab.frame.get_by_role("progressbar")).to_be_visible()
+    tab.page.unroute_all(behavior="ignoreErrors")
+    expect(tab.status).to_contain_text("25,009 slices")
+
+
+def test_a_link_pasted_into_the_open_page_is_followed(tab):
+    tab.page.goto(f"{tab.page.url}&profiler_window=1000_4000")
+    expect(tab.status).to_contain_text("3 µs on screen")
+
+
+def test_keys_work_again_after_another_of_tensorboards_tabs(tab):
+    tab.page.evaluate("location.hash = location.hash.replace('#profiler', '#scalars')")
+    tab.page.frames[1].wait_for_function("innerHeight === 0", polling=50)
+    tab.page.get_by_role("tab", name="profiler").click()
+    tab.page.frames[1].wait_for_function("document.hasFocus()")
+    start_ns, end_ns = tab.window_ns(lambda: tab.page.keyboard.press("w"))
+    assert 0 < start_ns < end_ns < 10**9
+
+
+def test_the_ruler_leaves_out_a_label_that_the_edge_would_cut(tab):
+    written = """m => {
+      const [canvas, texts] = [document.createElement("canvas"), []];
+      canvas.getContext("2d").fillText = (text) => texts.push(text);
+      const ticks = [{xPx: 0, text: "600 ms"}, {xPx: 180, text: "700 ms"}];
+      m.paintRuler(canvas, 24, {scale: {widthPx: 200}, ticks, theme: {}});
+      return texts;
+    }"""
+    assert tab.run_module("timeline/painter.js", written) == ["600 ms"]
+
+
+def test_zooming_out_keeps_what_was_on_screen_while_the_rest_loads(open_tab, server):
+    trace = server.runs()["a"][0]["id"]
+    tab = open_tab(server, f"&profiler_trace={trace}&profiler_window=450000000_550000000").settle()
+    tab.page.route("**/window?*", lambda route: route.abort())
+    tab.hover(STREAM, 0.5)
+    tab.page.mouse.wheel(0, 400)
+    expect(tab.status).to_contain_text("TensorBoard does not answer")
+    assert [tab.filled(STREAM, across) for across in (0.1, 0.45, 0.55, 0.9)] == [0, 1, 1, 0]
 
 
 def test_the_wheel_zooms_at_the_pointer(tab):
