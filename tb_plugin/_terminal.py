@@ -33,7 +33,7 @@ def progress_bar(label: str) -> Iterator[OnProgress]:
 
 
 def format_table(table: Table) -> str:
-    """Aligned and never wrapped or cut, so that it can be piped. Sentences show as their count."""
+    """Aligned and never wrapped or cut, so that it can be piped. Warnings show as their count."""
     aligned = []
     for column in table.columns:
         values = table[column.name]
@@ -50,7 +50,7 @@ def _cell(value: Any, column: Column) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
-        return ",".join(map(str, value)) if value and isinstance(value[0], int) else str(len(value))
+        return str(len(value)) if column.name == "warnings" else _inert(",".join(map(str, value)))
     if isinstance(value, float):
         return f"{value:,.3f}"
     return f"{value:,}" if column.unit else _inert(str(value))

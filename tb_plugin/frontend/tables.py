@@ -1,7 +1,6 @@
 """The `table` route: any view of a run, sorted, and paged or as CSV."""
 
 from dataclasses import asdict
-from itertools import islice
 
 from werkzeug import Request, Response
 
@@ -46,7 +45,7 @@ def serve_table(catalog: Catalog, request: Request) -> Response:
     return json_reply(
         {
             "columns": [asdict(column) for column in table.columns],
-            "rows": list(islice(table, offset, offset + limit)),
+            "rows": list(table.page(offset, limit)),
             "empty": [c.name for c in table.columns if all(v is None for v in table[c.name])],
             "total": len(table),
             "notes": table.notes,

@@ -47,33 +47,76 @@ _DTYPE_OF_SPELLING = {
     for spelling in spellings.split(",")
 }
 BACKEND_CALL = re.compile(r"^(nccl|rccl|gloo):")
+PLUMBING = re.compile(r"^(nccl:|rccl:|gloo:|c10d::|record_param_comms$)")
+_KEYS = frozenset(
+    {
+        *("Collective name", "In msg nelems", "Out msg nelems", "dtype", "Seq"),
+        *("Process Group Name", "Process Group ID", "Process Group Ranks", "Group size"),
+        *("Src Rank", "Dst Rank", "Input Dims", "Input type"),
+    }
+)
 
 
 class Source(NamedTuple):
+    """A collective's event, or an operator above it."""
+
     name: str
     args: dict[str, Any]
+    communicates: bool  # by its name
+
+    def key(self) -> str:
+        """Equal for sources that `describe` cannot tell apart."""
+        if not self.args:
+            return self.name
+        return f"{self.name}{[item for item in self.args.items() if item[0] != 'Seq']}"
 
 
 class Description(NamedTuple):
+    name: str
+    operator: str | None
+    stream: str | None  # None on the CPU
+    in_graph: bool
     collective: str | None
     group: str | None
     members: str | None  # as the trace writes them, which shortens long lists
     ranks: int | None
     dtype: str | None
     bytes: int | None  # the whole buffer, as nccl-tests counts it
-    seq: int | None
     peer: int | None
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.stream is None
 
-def describe(sources: Sequence[Source], only_group: dict[str, Any]) -> Description:
-    """`sources` are the event and then its communication operators, from the innermost."""
+
+def essence(args: dict[str, Any]) -> dict[str, Any]:
+    """Only the args that are read here."""
+    return {key: value for key, value in args.items() if key in _KEYS}
+
+
+def is_complete(args: dict[str, Any]) -> bool:
+    """Whether the operators above a kernel with these args have nothing to add."""
+    return "Collective name" in args and _count(args.get("In msg nelems")) is not None
+
+
+def seq_of(chain: Sequence[Source]) -> int | None:
+    return next((_count(source.args["Seq"]) for source in chain if "Seq" in source.args), None)
+
+
+def describe(
+    chain: Sequence[Source], only_group: dict[str, Any], stream: str | None, in_graph: bool
+) -> Description:
+    """`chain` is the event and then the operators above it, from the innermost."""
+    own, *above = chain
+    sources = [own, *(source for source in above if source.communicates)]
     args = dict(only_group)
     for source in reversed(sources):
         args.update(source.args)
     calls = [source for source in sources if BACKEND_CALL.match(source.name)]
+    layers = [source for source in sources if PLUMBING.match(source.name)]
     # A kernel's name comes late: NCCL runs an all-to-all as SendRecv, and RCCL names nothing.
-    names = [args.get("Collective name"), *(source.name for source in (*calls, *sources))]
-    collective = next(filter(None, map(_type_of, names)), None)
+    names = [args.get("Collective name"), *(source.name for source in (*calls, *layers, *sources))]
+    collective = next(filter(None, map(type_of, names)), None)
     ranks = _count(args.get("Group size")) or None
     dtype, item_bytes = _dtype(args.get("dtype"))
     elements = max(_count(args.get(f"{side} msg nelems")) or 0 for side in ("In", "Out"))
@@ -82,13 +125,16 @@ def describe(sources: Sequence[Source], only_group: dict[str, Any]) -> Descripti
         dtype, item_bytes = _dtype(spelling) if spelling else (dtype, item_bytes)
     peer_key = {"send": "Dst Rank", "recv": "Src Rank"}.get(collective or "", "")
     return Description(
+        name=own.name,
+        operator=_caller([source.name for source in above]),
+        stream=stream,
+        in_graph=in_graph,
         collective=collective,
         group=_text(args.get("Process Group Name", args.get("Process Group ID"))),
         members=_text(args.get("Process Group Ranks")),
         ranks=ranks,
         dtype=dtype,
         bytes=elements * item_bytes if 0 < elements * item_bytes < 2**63 else None,
-        seq=_count(args.get("Seq")),
         peer=_count(args.get(peer_key)),
     )
 
@@ -99,6 +145,15 @@ def only_group(metadata: dict[str, Any]) -> dict[str, Any]:
         case {"pg_count": 1, "pg_config": [{"pg_name": name, "pg_size": size}]}:
             return {"Process Group Name": name, "Group size": size}
     return {}
+
+
+def _caller(ancestors: list[str]) -> str | None:
+    """The operator that asked for the collective; the layers of c10d say nothing of who did."""
+    callers = [name for name in ancestors if not PLUMBING.match(name)]
+    if callers and not callers[0].startswith("ProfilerStep#"):
+        return callers[0]
+    layers = [name for name in ancestors if PLUMBING.match(name)]
+    return layers[-1] if layers else None
 
 
 def _from_shapes(
@@ -130,7 +185,7 @@ def _tensors(source: Source) -> list[tuple[int, str]]:
     ]
 
 
-def _type_of(name: Any) -> str | None:
+def type_of(name: Any) -> str | None:
     if not isinstance(name, str):
         return None
     return next((kind for kind, pattern in _TYPES if pattern.search(name)), None)

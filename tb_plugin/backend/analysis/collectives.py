@@ -1,41 +1,49 @@
 """Finds a trace's collectives: communication kernels, and gloo's calls on the CPU."""
 
 import re
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tb_plugin.backend.analysis.collective_args import (
     BACKEND_CALL,
+    PLUMBING,
     Description,
     Source,
     describe,
+    essence,
+    is_complete,
     only_group,
+    seq_of,
+    type_of,
 )
-from tb_plugin.backend.analysis.columns import Columns, names_match, processes_of
-from tb_plugin.backend.analysis.steps import NO_STEP, Steps
+from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match, processes_of
+from tb_plugin.backend.analysis.steps import Steps
 from tb_plugin.backend.communication import communication_pattern
 from tb_plugin.backend.model import NO_STRING, Kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _GLOO = re.compile(r"^gloo:")
-_PLUMBING = re.compile(r"^(nccl:|rccl:|gloo:|c10d::|record_param_comms$)")
+_C10D = re.compile(r"^c10d::")
 _MOST_ANCESTORS = 6
 
 
 @dataclass(frozen=True)
 class Collectives:
-    """Parallel lists, in time order."""
+    """Parallel columns, in time order. The steps and `seq` can be UNKNOWN."""
 
-    event: list[int]
-    process: list[int]
-    stream: list[int | None]  # counts the trace's streams that communicate; None on the CPU
-    start_ns: list[int]
-    duration_ns: list[int]
-    step: list[int | None]  # the one that launched it
-    name: list[str]
-    operator: list[str | None]
-    description: list[Description]
+    event: Ints
+    process: Ints
+    start_ns: Ints
+    duration_ns: Ints
+    step: Ints  # the one that launched it
+    after_step: Ints  # the last that had begun by the launch
+    seq: Ints
+    description: Ints  # a position in `descriptions`, since each step repeats the same few
+    descriptions: list[Description]
 
 
 def find_communication(trace: Columns, operators: Ints) -> Ints:
@@ -44,69 +52,107 @@ def find_communication(trace: Columns, operators: Ints) -> Ints:
     kernels = np.flatnonzero(events.kind == Kind.KERNEL)
     is_named = names_match(trace, kernels, communication_pattern())
     on_gpu = kernels[is_named | (events.collective[kernels] != NO_STRING)]
-    rows = np.append(on_gpu, operators[names_match(trace, operators, _GLOO)])
-    return rows[np.argsort(events.start_ns[rows], kind="stable")]
+    return _in_time_order(trace, np.append(on_gpu, operators[names_match(trace, operators, _GLOO)]))
 
 
-def describe_collectives(trace: Columns, rows: Ints, steps: Steps) -> Collectives:
+def describe_collectives(trace: Columns, rows: Ints, operators: Ints, steps: Steps) -> Collectives:
     events = trace.events
-    is_kernel = events.kind[rows] == Kind.KERNEL
-    launch = np.where(is_kernel, events.launch[rows], rows)
-    launch = np.where(launch == NO_ROW, events.parent[rows], launch)
-    step = np.where(launch == NO_ROW, NO_STEP, steps.at(events.start_ns[launch]))
-    stream = np.searchsorted(np.unique(events.thread[rows[is_kernel]]), events.thread[rows])
-
-    levels = [rows]
-    for _ in range(_MOST_ANCESTORS):
-        levels.append(np.where(levels[-1] == NO_ROW, NO_ROW, events.parent[levels[-1]]))
-    chains = [[row for row in chain if row != NO_ROW] for chain in np.column_stack(levels).tolist()]
-    related = np.setdiff1d(np.concatenate(levels), [NO_ROW])
-    names = dict(zip(related.tolist(), trace.strings(events.name[related]), strict=True))
+    on_cpu = events.kind[rows] != Kind.KERNEL
+    parent, launch = events.parent[rows], np.where(on_cpu, rows, events.launch[rows])
+    for position, request in _gloo_requests(trace, rows, np.flatnonzero(on_cpu), operators).items():
+        parent[position] = launch[position] = request
+    launch = np.where(launch == NO_ROW, parent, launch)
+    launch_ns, is_launched = events.start_ns[launch], launch != NO_ROW
+    described, seq = _describe_all(trace, rows, _sources(trace, rows, parent))
+    positions = {what: position for position, what in enumerate(dict.fromkeys(described))}
     return Collectives(
-        event=rows.tolist(),
-        process=processes_of(trace, rows).tolist(),
-        stream=[
-            n if on_gpu else None for n, on_gpu in zip(stream.tolist(), is_kernel, strict=True)
-        ],
-        start_ns=events.start_ns[rows].tolist(),
-        duration_ns=events.duration_ns[rows].tolist(),
-        step=[None if number == NO_STEP else number for number in step.tolist()],
-        name=[names[chain[0]] for chain in chains],
-        operator=[_caller([names[row] for row in chain[1:]]) for chain in chains],
-        description=_describe_all(trace, chains, names),
+        event=rows,
+        process=processes_of(trace, rows),
+        start_ns=events.start_ns[rows],
+        duration_ns=events.duration_ns[rows],
+        step=np.where(is_launched, steps.at(launch_ns), UNKNOWN),
+        after_step=np.where(is_launched, steps.last_begun(launch_ns), UNKNOWN),
+        seq=np.array(seq, np.int64),
+        description=np.array([positions[what] for what in described], np.int64),
+        descriptions=list(positions),
     )
 
 
-def _caller(ancestors: list[str]) -> str | None:
-    """The operator that asked for the collective; the layers of c10d say nothing of who did."""
-    callers = [name for name in ancestors if not _PLUMBING.match(name)]
-    if callers and not callers[0].startswith("ProfilerStep#"):
-        return callers[0]
-    layers = [name for name in ancestors if _PLUMBING.match(name)]
-    return layers[-1] if layers else None
+def _in_time_order(trace: Columns, rows: Ints) -> Ints:
+    return rows[np.argsort(trace.events.start_ns[rows], kind="stable")]
+
+
+def _gloo_requests(trace: Columns, rows: Ints, positions: Ints, operators: Ints) -> dict[int, int]:
+    """The `c10d::` operator behind each of gloo's calls, which run in turn on its own threads."""
+    if not len(positions):
+        return {}
+    events = trace.events
+
+    def by_type(events_rows: Ints) -> dict[str | None, list[int]]:
+        found = defaultdict(list)
+        for place, name in enumerate(trace.strings(events.name[events_rows])):
+            found[type_of(name)].append(place)
+        return found
+
+    requests = _in_time_order(trace, operators[names_match(trace, operators, _C10D)])
+    requests_by_type, request_of = by_type(requests), dict[int, int]()
+    for kind, places in by_type(rows[positions]).items():
+        calls, asked = positions[places], requests[requests_by_type[kind]]
+        if len(calls) == len(asked) and all(events.start_ns[asked] <= events.start_ns[rows[calls]]):
+            request_of.update(zip(calls.tolist(), asked.tolist(), strict=True))
+    return request_of
+
+
+def _sources(trace: Columns, rows: Ints, parent: Ints) -> list[list[Source]]:
+    """Each event and then the operators above it, from the innermost, with the args that help."""
+    levels = [rows, parent]
+    while len(levels) <= _MOST_ANCESTORS:
+        levels.append(np.where(levels[-1] == NO_ROW, NO_ROW, trace.events.parent[levels[-1]]))
+    chains = [[row for row in chain if row != NO_ROW] for chain in np.column_stack(levels).tolist()]
+    related = np.setdiff1d(np.concatenate(levels), [NO_ROW])
+    names = dict(zip(related.tolist(), trace.strings(trace.events.name[related]), strict=True))
+    pattern = communication_pattern()
+    knowing = {name for name in set(names.values()) if PLUMBING.match(name) or pattern.search(name)}
+
+    def read_args(wanted: list[int]) -> dict[int, dict[str, Any]]:
+        found = map(essence, trace.args_of(np.array(wanted, np.int64)))
+        return dict(zip(wanted, found, strict=True))
+
+    # Today's kernels carry their args. Only for the others is the operators' text inflated.
+    args = read_args(rows.tolist())
+    args |= read_args(
+        [
+            row
+            for own, *above in chains
+            if not is_complete(args[own]) and not BACKEND_CALL.match(names[own])
+            for row in above
+            if names[row] in knowing
+        ]
+    )
+    sources = {row: Source(name, args.get(row, {}), name in knowing) for row, name in names.items()}
+    return [[sources[row] for row in chain] for chain in chains]
 
 
 def _describe_all(
-    trace: Columns, chains: list[list[int]], names: dict[int, str]
-) -> list[Description]:
-    pattern = communication_pattern()
-    knowing = {
-        name for name in set(names.values()) if _PLUMBING.match(name) or pattern.search(name)
-    }
-    own = trace.args_of(np.array([chain[0] for chain in chains], np.int64))
-    # Today's kernels carry their args. Only for the others is the operators' text inflated.
-    above = [
-        [row for row in chain[1:] if names[row] in knowing]
-        if "In msg nelems" not in args and not BACKEND_CALL.match(names[chain[0]])
-        else []
-        for chain, args in zip(chains, own, strict=True)
-    ]
-    wanted = sorted({row for rows in above for row in rows})
-    args_of = dict(zip(wanted, trace.args_of(np.array(wanted, np.int64)), strict=True))
-    group = only_group(trace.metadata)
-    return [
-        describe(
-            [Source(names[chain[0]], args), *(Source(names[r], args_of[r]) for r in rows)], group
+    trace: Columns, rows: Ints, chains: list[list[Source]]
+) -> tuple[list[Description], list[int]]:
+    """Each one's description and Seq."""
+    events, group = trace.events, only_group(trace.metadata)
+    # One call that launches many kernels replays a graph. Counts are offset by one, for NO_ROW.
+    launched = np.bincount(events.launch[events.kind == Kind.KERNEL] + 1, minlength=1)
+    launched[0] = 0
+    in_graphs = (launched[events.launch[rows] + 1] > 1).tolist()
+    streams = [
+        trace.threads[thread].tid if kind == Kind.KERNEL else None
+        for thread, kind in zip(
+            events.thread[rows].tolist(), events.kind[rows].tolist(), strict=True
         )
-        for chain, args, rows in zip(chains, own, above, strict=True)
     ]
+    known: dict[Hashable, Description] = {}
+    described = []
+    for chain, stream, in_graph in zip(chains, streams, in_graphs, strict=True):
+        key = stream, in_graph, *[source.key() for source in chain]
+        if key not in known:
+            known[key] = describe(chain, group, stream, in_graph)
+        described.append(known[key])
+    return described, [UNKNOWN if (seq := seq_of(chain)) is None else seq for chain in chains]

@@ -8,6 +8,8 @@ import numpy as np
 from tb_plugin.backend.model import Events, Process, Thread
 from tb_plugin.sampler.arrays import Bools, Ints
 
+UNKNOWN = -1  # in a column of numbers that are never negative
+
 
 class Columns(Protocol):
     events: Events
@@ -32,6 +34,9 @@ def names_match(trace: Columns, rows: Ints, pattern: re.Pattern[str]) -> Bools:
 
 
 def processes_of(trace: Columns, rows: Ints) -> Ints:
-    return np.array([thread.process for thread in trace.threads], np.int32)[
-        trace.events.thread[rows]
-    ]
+    process_of_thread = np.array([thread.process for thread in trace.threads], np.int32)
+    return process_of_thread[trace.events.thread[rows]]
+
+
+def optional(numbers: Ints) -> list[int | None]:
+    return [None if number == UNKNOWN else number for number in numbers.tolist()]

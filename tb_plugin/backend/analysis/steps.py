@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import Columns, names_match
+from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match
 from tb_plugin.sampler.arrays import Ints
 
-NO_STEP = -1
 STEP_NAME = re.compile(r"^ProfilerStep#([0-9]{1,18})$")
 
 
@@ -22,10 +21,15 @@ class Steps:
     end_ns: Ints
 
     def at(self, time_ns: Ints) -> Ints:
-        """The number of the step round each time, or NO_STEP."""
-        latest = np.searchsorted(self.start_ns, time_ns, "right") - 1
-        is_inside = (latest >= 0) & (time_ns < np.append(self.end_ns, 0)[latest])
-        return np.where(is_inside, np.append(self.number, NO_STEP)[latest], NO_STEP)
+        """The number of the step round each time, or UNKNOWN."""
+        begun = np.searchsorted(self.start_ns, time_ns, "right")
+        return np.where(
+            time_ns < np.append(0, self.end_ns)[begun], self.last_begun(time_ns), UNKNOWN
+        )
+
+    def last_begun(self, time_ns: Ints) -> Ints:
+        """The number of the last step to begin by each time, or UNKNOWN."""
+        return np.append(UNKNOWN, self.number)[np.searchsorted(self.start_ns, time_ns, "right")]
 
 
 def find_steps(trace: Columns, operators: Ints) -> Steps:

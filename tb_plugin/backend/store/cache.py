@@ -115,6 +115,7 @@ class Cache:
             raise TraceError(path, cause) from error
 
     def _build(self, path: Path, key: str, on_progress: OnProgress) -> StoredTrace:
+        summary_variant()  # a bad option should fail before the file is read
         with _publishing(whole := self._index_path(key)) as partial:
             with Scratch(self.folder) as scratch:
                 columns = kineto.read(

@@ -23,7 +23,9 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2
+
+_COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
 
 
 def summary_variant() -> str:
@@ -44,7 +46,10 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
             out.add_array(f"{position}.{state}.start_ns", coverage.start_ns)
             out.add_array(f"{position}.{state}.before_ns", coverage.before_ns)
     out.add_document("devices", [device[:-1] for device in devices])
-    out.add_document("collectives", vars(describe_collectives(trace, communication, steps)))
+    collectives = describe_collectives(trace, communication, operators, steps)
+    for name in _COLLECTIVE_COLUMNS:
+        out.add_array(f"collectives.{name}", getattr(collectives, name))
+    out.add_document("descriptions", collectives.descriptions)
     out.finish()
 
 
@@ -63,9 +68,11 @@ class Summary:
 
     @cached_property
     def collectives(self) -> Collectives:
-        columns = self._container.document("collectives")
-        descriptions = [Description(*row) for row in columns.pop("description")]
-        return Collectives(**columns, description=descriptions)
+        columns = {
+            name: self._container.array(f"collectives.{name}") for name in _COLLECTIVE_COLUMNS
+        }
+        descriptions = [Description(*row) for row in self._container.document("descriptions")]
+        return Collectives(**columns, descriptions=descriptions)
 
     def _states(self, device: int) -> States:
         array = self._container.array

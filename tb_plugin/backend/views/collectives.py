@@ -1,8 +1,9 @@
 """What each collective cost: one by one, and grouped by type, process group and size."""
 
 from collections import defaultdict
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from tb_plugin.backend.analysis.collective_args import Description
 from tb_plugin.backend.collective_types import bus_factor
@@ -20,10 +21,10 @@ from tb_plugin.backend.views.common import (
     say_duration,
     to_us,
 )
-from tb_plugin.backend.views.matching import Call, Matching, match_collectives
+from tb_plugin.backend.views.matching import Call, Job, match_collectives, notes_of
 from tb_plugin.backend.views.overlap import NO_COMMUNICATION
 from tb_plugin.backend.views.run import Run
-from tb_plugin.backend.views.table import Column, Table, table_of
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.backend.views.yardstick import Yardstick
 
 _WHAT = (
@@ -41,7 +42,9 @@ _SPEED = (
     Column("caveat", None, "Why the comparison with nccl-tests is loose, or missing"),
 )
 _EACH = (
-    *(RANK, STEP, *_WHAT),
+    RANK,
+    STEP,
+    *_WHAT,
     Column("duration_us", "us", "How long it ran on this rank"),
     Column("transfer_us", "us", "The shortest duration among the ranks"),
     Column("wait_us", "us", "The rest of its duration: waiting for the last rank"),
@@ -52,7 +55,9 @@ _EACH = (
     Column("peer", None, "The other rank of a send or a receive"),
     OPERATOR,
     Column("name", None, "The kernel or the call"),
-    *(FILE, START, EVENT),
+    FILE,
+    START,
+    EVENT,
 )
 _GROUPED = (
     *_WHAT,
@@ -67,79 +72,125 @@ _GROUPED = (
 )
 
 
+class _Rating(NamedTuple):
+    """What turns a time into speeds. It is worked out once for each kind of call."""
+
+    bus_factor: float | None
+    expected_ns: float | None
+    caveat: str | None
+
+
 def collectives(run: Run) -> Table:
-    matching, yardstick = match_collectives(run), Yardstick(run)
-    rows = [_row(call, yardstick) for call in matching.calls]
-    return table_of(_EACH, rows, _notes(matching, yardstick))
+    """Built by column, since a trace can have a hundred thousand calls."""
+    jobs, yardstick = match_collectives(run), Yardstick(run)
+    calls = [call for job in jobs for call in job.calls]
+    matches = [call.match for call in calls]
+    times_ns = [call.match.transfer_ns if call.match else call.duration_ns for call in calls]
+    values = {
+        **_describe(calls, times_ns, yardstick),
+        "rank": [call.trace.facts.rank for call in calls],
+        "step": [call.step for call in calls],
+        "duration_us": [call.duration_ns / 1000 for call in calls],
+        "transfer_us": [match and match.transfer_ns / 1000 for match in matches],
+        "wait_us": [c.match and (c.duration_ns - c.match.transfer_ns) / 1000 for c in calls],
+        "last_rank": [m.last.trace.facts.rank if m and m.wait_ns else None for m in matches],
+        "matched_by": [match and match.method for match in matches],
+        "seq": [call.seq for call in calls],
+        "peer": [call.what.peer for call in calls],
+        "operator": [call.what.operator for call in calls],
+        "name": [call.what.name for call in calls],
+        "file": [call.trace.file for call in calls],
+        "start_us": [call.start_ns / 1000 for call in calls],
+        "event_id": [call.event for call in calls],
+    }
+    return Table({column: values[column.name] for column in _EACH}, _notes(jobs, yardstick))
 
 
 def collective_groups(run: Run) -> Table:
-    matching, yardstick = match_collectives(run), Yardstick(run)
+    jobs, yardstick = match_collectives(run), Yardstick(run)
     groups: dict[Hashable, list[Call]] = defaultdict(list)
-    for call in matching.calls:
-        groups[_what(call.what)].append(call)
+    for position, job in enumerate(jobs):
+        for call in job.calls:
+            what = call.what
+            kind = what.collective, what.on_cpu, what.group, what.ranks, what.dtype, what.bytes
+            groups[position, kind].append(call)
     rows = [_group_row(calls, yardstick) for calls in groups.values()]
-    table = table_of(_GROUPED, rows, _notes(matching, yardstick))
+    table = table_of(_GROUPED, rows, _notes(jobs, yardstick))
     return table.sorted_by("total_us", descending=True)
 
 
-def _row(call: Call, yardstick: Yardstick) -> tuple[Any, ...]:
-    found, at, what, match = call.found, call.position, call.what, call.match
-    return (
-        *(call.trace.facts.rank, call.step, *_what(what), call.duration_ns / 1000),
-        to_us(match.transfer_ns if match else None),
-        to_us(call.duration_ns - match.transfer_ns if match else None),
-        *_speed(what, match.transfer_ns if match else call.duration_ns, yardstick),
-        match.last.trace.facts.rank if match and match.wait_ns else None,
-        match.method if match else None,
-        *(what.seq, what.peer, found.operator[at], found.name[at]),
-        *(call.trace.file, found.start_ns[at] / 1000, found.event[at]),
-    )
-
-
-def _group_row(calls: list[Call], yardstick: Yardstick) -> tuple[Any, ...]:
+def _group_row(calls: list[Call], yardstick: Yardstick) -> Row:
     total_ns = sum(call.duration_ns for call in calls)
-    matched = [(call.duration_ns, call.match.transfer_ns) for call in calls if call.match]
-    transfer_ns = sum(transfer for _, transfer in matched) / len(matched) if matched else None
-    wait_ns = sum(whole - part for whole, part in matched) / len(matched) if matched else None
     mean_ns, slowest = total_ns / len(calls), max(calls, key=lambda call: call.duration_ns)
-    return (
-        *(*_what(slowest.what), len(calls), total_ns / 1000, mean_ns / 1000),
-        *(to_us(transfer_ns), to_us(wait_ns)),
-        *_speed(slowest.what, mean_ns if transfer_ns is None else transfer_ns, yardstick),
-        *(slowest.trace.file, slowest.found.event[slowest.position]),
-    )
+    transfer_ns = _mean([call.match.transfer_ns for call in calls if call.match])
+    wait_ns = _mean([call.duration_ns - call.match.transfer_ns for call in calls if call.match])
+    described = _describe([slowest], [mean_ns if transfer_ns is None else transfer_ns], yardstick)
+    return {name: value for name, (value,) in described.items()} | {
+        "calls": len(calls),
+        "total_us": total_ns / 1000,
+        "mean_us": mean_ns / 1000,
+        "mean_transfer_us": to_us(transfer_ns),
+        "mean_wait_us": to_us(wait_ns),
+        "file": slowest.trace.file,
+        "event_id": slowest.event,
+    }
 
 
-def _what(what: Description) -> tuple[Any, ...]:
-    return what.collective, what.group, what.ranks, what.dtype, what.bytes
+def _mean(values: list[int]) -> float | None:
+    return sum(values) / len(values) if values else None
 
 
-def _speed(what: Description, time_ns: float, yardstick: Yardstick) -> tuple[Any, ...]:
-    algbw_gbps = what.bytes / time_ns if what.bytes and time_ns else None
-    if what.collective in ("send", "recv"):
-        factor: float | None = 1.0
+def _describe(
+    calls: list[Call], times_ns: Sequence[float], yardstick: Yardstick
+) -> dict[str, list[Any]]:
+    """The columns of _WHAT and _SPEED, for calls that took those times."""
+    known: dict[Hashable, _Rating] = {}
+    ratings = []
+    for call in calls:
+        if (rating := known.get(key := (call.what, call.trace.file))) is None:
+            rating = known[key] = _rate(call.what, call.trace.path.parent, yardstick)
+        ratings.append(rating)
+    algbw_gbps = [
+        call.what.bytes / time_ns if call.what.bytes and time_ns else None
+        for call, time_ns in zip(calls, times_ns, strict=True)
+    ]
+    return {
+        "collective": [call.what.collective for call in calls],
+        "group": [call.what.group for call in calls],
+        "ranks": [call.what.ranks for call in calls],
+        "dtype": [call.what.dtype for call in calls],
+        "bytes": [call.what.bytes for call in calls],
+        "algbw_gbps": algbw_gbps,
+        "busbw_gbps": [
+            gbps * rating.bus_factor if gbps and rating.bus_factor else None
+            for gbps, rating in zip(algbw_gbps, ratings, strict=True)
+        ],
+        "expected_us": [to_us(rating.expected_ns) for rating in ratings],
+        "of_expected_pct": [
+            100 * rating.expected_ns / time_ns if rating.expected_ns and time_ns else None
+            for rating, time_ns in zip(ratings, times_ns, strict=True)
+        ],
+        "caveat": [rating.caveat for rating in ratings],
+    }
+
+
+def _rate(what: Description, folder: Path, yardstick: Yardstick) -> _Rating:
+    if what.collective in ("send", "recv", "sendrecv", "broadcast", "reduce"):
+        factor: float | None = 1.0  # however many ranks there are, which may be unknown
     else:
-        factor = bus_factor(what.collective, what.ranks) if what.collective and what.ranks else None
-    expected_ns, caveat = yardstick.expect(what.collective, what.ranks, what.bytes)
-    return (
-        algbw_gbps,
-        algbw_gbps * factor if algbw_gbps and factor else None,
-        to_us(expected_ns),
-        100 * expected_ns / time_ns if expected_ns and time_ns else None,
-        caveat,
-    )
+        factor = bus_factor(what.collective or "", what.ranks or 0)
+    return _Rating(factor, *yardstick.expect(what, folder))
 
 
-def _notes(matching: Matching, yardstick: Yardstick) -> list[str]:
-    if not matching.calls:
+def _notes(jobs: list[Job], yardstick: Yardstick) -> list[str]:
+    if not (calls := [call for job in jobs for call in job.calls]):
         return [NO_COMMUNICATION]
-    total_ns = sum(call.duration_ns for call in matching.calls)
-    verdict = f"{say_count(len(matching.calls), 'call')} took {say_duration(total_ns)} in all"
-    if wait_ns := sum(match.wait_ns for match in matching.matches):
+    total_ns = sum(call.duration_ns for call in calls)
+    verdict = f"{say_count(len(calls), 'call')} took {say_duration(total_ns)} in all"
+    if wait_ns := sum(match.wait_ns for job in jobs for match in job.matches):
         verdict += f", and {100 * wait_ns / total_ns:.3g}% of that was waiting for a later rank"
-    notes = [f"{verdict}.", *matching.notes, *yardstick.notes]
-    if unsized := sum(call.what.bytes is None for call in matching.calls):
+    notes = [f"{verdict}.", *notes_of(jobs), *yardstick.notes]
+    if unsized := sum(call.what.bytes is None for call in calls):
         notes.append(
             f"The size of {say_count(unsized, 'call')} is unknown. Before PyTorch 2.2, and for "
             "gloo and custom kernels, sizes need record_shapes=True; a CUDA graph records none."

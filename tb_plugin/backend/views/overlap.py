@@ -1,10 +1,10 @@
 """How much communication is hidden behind compute: in all, by step, and where it is not."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tb_plugin.backend.analysis.columns import optional
 from tb_plugin.backend.analysis.overlap import Device
 from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.views.common import (
@@ -21,7 +21,7 @@ from tb_plugin.backend.views.common import (
     say_list,
 )
 from tb_plugin.backend.views.run import Run, RunTrace
-from tb_plugin.backend.views.table import Column, Table, table_of
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.sampler.coverage import Coverage
 
 _BREAKDOWN = (
@@ -44,116 +44,158 @@ NO_COMMUNICATION = (
     "job has more than one rank, and on GPUs only with ProfilerActivity.CUDA."
 )
 
+_ONLY_GLOO = (
+    "No GPU communicates in this run. Its collectives go through gloo on the CPU, and the "
+    "collectives view lists them."
+)
+
+
+class _Remarks:
+    """What a breakdown has to say of the traces in it."""
+
+    def __init__(self) -> None:
+        self.communicates = False
+        self._on_cpu: list[str] = []
+        self._without_work: list[str] = []
+
+    def add(self, trace: RunTrace, summary: Summary) -> None:
+        self.communicates |= len(summary.collectives.event) > 0
+        if not summary.devices:
+            self._without_work.append(trace.label)
+        elif summary.devices[0].number is None:
+            self._on_cpu.append(trace.label)
+
+    def notes(self, table: Table) -> list[str]:
+        notes = []
+        if len(table) and not any(table["comm_us"]):
+            notes.append(_ONLY_GLOO if self.communicates else NO_COMMUNICATION)
+        if self._on_cpu:
+            notes.append(
+                f"There is no GPU work in {say_list(self._on_cpu)}. There, compute is the time in "
+                "aten:: operators outside collectives, and communication is the time in gloo's "
+                "calls."
+            )
+        if self._without_work:
+            listed = say_list(self._without_work)
+            notes.append(f"There is no GPU work and no aten:: operator in {listed}.")
+        return notes
+
 
 def overlap(run: Run) -> Table:
-    rows, on_cpu, without_work = [], [], []
+    rows, remarks = [], _Remarks()
     for trace in run.by_rank():
-        devices = trace.summary().devices
-        for device in devices:
-            totals_ns = [state.total_ns for state in device.states]
-            cells = _breakdown(device.end_ns - device.start_ns, *totals_ns)
-            rows.append(
-                (trace.facts.rank, device.number, *cells, trace.file, device.start_ns / 1000)
-            )
-        on_cpu += [trace.label] * any(device.number is None for device in devices)
-        without_work += [trace.label] * (not devices)
+        remarks.add(trace, summary := trace.summary())
+        for device in summary.devices:
+            states_ns = [state.total_ns for state in device.states]
+            cells = _breakdown(device.end_ns - device.start_ns, states_ns)
+            rows.append(_place(trace, device) | cells | {"start_us": device.start_ns / 1000})
     table = table_of((RANK, DEVICE, _SPAN, *_BREAKDOWN, FILE, START), rows)
-    notes = [_verdict(table)] if rows else []
-    if on_cpu:
-        notes.append(
-            f"There is no GPU work in {say_list(on_cpu)}. There, compute is the time in aten:: "
-            "operators outside collectives, and communication is the time in gloo's calls."
-        )
-    if without_work:
-        notes.append(f"There is no GPU work and no aten:: operator in {say_list(without_work)}.")
-    table.notes = notes
+    table.notes = _verdict(table) + remarks.notes(table)
     return table
 
 
 def overlap_by_step(run: Run) -> Table:
-    rows, without_steps = [], []
+    rows: list[Row] = []
+    remarks, without_steps = _Remarks(), []
     for trace in run.by_rank():
-        summary = trace.summary()
-        without_steps += [trace.label] * (not len(summary.steps.number))
+        remarks.add(trace, summary := trace.summary())
+        if summary.devices and not len(summary.steps.number):
+            without_steps.append(trace.label)
         for device in summary.devices:
-            for step, cells, start_us in _steps(summary, device):
-                rows.append((trace.facts.rank, device.number, step, *cells, trace.file, start_us))
+            rows += [_place(trace, device) | cells for cells in _steps(summary, device)]
     table = table_of((RANK, DEVICE, _STEP_OR_OUTSIDE, _STEP_SPAN, *_BREAKDOWN, FILE, START), rows)
     if without_steps:
         table.notes.append(
             f"There are no steps in {say_list(without_steps)}, so the whole trace is one row. "
             "Give the profiler a schedule, and call its step() after each iteration."
         )
+    if not rows:  # otherwise the whole trace's view, which the tab shows beside this, says it
+        table.notes += remarks.notes(table)
     return table
 
 
 def exposed(run: Run) -> Table:
-    rows: list[tuple[Any, ...]] = []
+    rows: list[Row] = []
     for trace in run.by_rank():
         summary = trace.summary()
-        rows += [row for device in summary.devices for row in _stretches(trace, summary, device)]
-        rows = sorted(rows, key=lambda row: -row[0])[:MOST_STRETCHES]
+        for device in summary.devices:
+            least_us = rows[-1]["exposed_us"] if len(rows) == MOST_STRETCHES else 0
+            place = _place(trace, device)
+            rows += [place | cells for cells in _stretches(summary, device, least_us)]
+            rows = sorted(rows, key=lambda row: -row["exposed_us"])[:MOST_STRETCHES]
     columns = (_EXPOSED, RANK, DEVICE, STEP, COLLECTIVE, BYTES, OPERATOR, FILE, START, EVENT)
     return table_of(columns, rows, [] if rows else ["No communication is exposed in this run."])
 
 
-def _breakdown(
-    span_ns: int, compute_only_ns: int, overlap_ns: int, exposed_ns: int, memory_ns: int
-) -> tuple[float | None, ...]:
-    compute_ns, comm_ns = compute_only_ns + overlap_ns, overlap_ns + exposed_ns
-    idle_ns = span_ns - compute_ns - exposed_ns - memory_ns
-    times_ns = (span_ns, compute_ns, comm_ns, overlap_ns, exposed_ns, memory_ns, idle_ns)
-    return *(ns / 1000 for ns in times_ns), 100 * overlap_ns / comm_ns if comm_ns else None
+def _place(trace: RunTrace, device: Device) -> Row:
+    return {"rank": trace.facts.rank, "device": device.number, "file": trace.file}
 
 
-def _verdict(table: Table) -> str:
+def _breakdown(span_ns: int, states_ns: Sequence[int]) -> Row:
+    compute_only_ns, overlap_ns, exposed_ns, memory_ns = states_ns
+    comm_ns = overlap_ns + exposed_ns
+    return {
+        "span_us": span_ns / 1000,
+        "compute_us": (compute_only_ns + overlap_ns) / 1000,
+        "comm_us": comm_ns / 1000,
+        "overlap_us": overlap_ns / 1000,
+        "exposed_comm_us": exposed_ns / 1000,
+        "exposed_memory_us": memory_ns / 1000,
+        "idle_us": (span_ns - sum(states_ns)) / 1000,
+        "overlap_pct": 100 * overlap_ns / comm_ns if comm_ns else None,
+    }
+
+
+def _verdict(table: Table) -> list[str]:
     if not (comm_us := sum(table["comm_us"])):
-        return NO_COMMUNICATION
+        return []
     exposed_us = sum(table["exposed_comm_us"])
-    return (
+    if not exposed_us:
+        return ["All of the communication is hidden behind compute."]
+    return [
         f"{100 * sum(table['overlap_us']) / comm_us:.3g}% of the communication is hidden behind "
         f"compute. The rest is exposed: {say_duration(1000 * exposed_us / len(table))} a device, "
         f"or {100 * exposed_us / sum(table['span_us']):.3g}% of its time."
-    )
+    ]
 
 
-def _steps(
-    summary: Summary, device: Device
-) -> Iterator[tuple[int | None, tuple[float | None, ...], float | None]]:
+def _steps(summary: Summary, device: Device) -> Iterator[Row]:
     """Work is clipped to each step's window, so that a row sums to its step."""
     steps = summary.steps
     in_steps_ns = [state.within(steps.start_ns, steps.end_ns) for state in device.states]
     by_step = np.column_stack([steps.number, steps.start_ns, steps.end_ns, *in_steps_ns]).tolist()
     for number, start_ns, end_ns, *states_ns in by_step:
-        yield number, _breakdown(end_ns - start_ns, *states_ns), start_ns / 1000
+        cells = _breakdown(end_ns - start_ns, states_ns)
+        yield cells | {"step": number, "start_us": start_ns / 1000}
     span = Coverage.union(np.array([device.start_ns]), np.array([device.end_ns]))
     _, outside = span.split_by(Coverage.union(steps.start_ns, steps.end_ns))
-    if outside.total_ns:
+    if outside.total_ns or not by_step:
         states_ns = [int(s.within(outside.start_ns, outside.end_ns).sum()) for s in device.states]
         # In several pieces, it has no one place on the timeline.
         start_us = int(outside.start_ns[0]) / 1000 if len(outside.start_ns) == 1 else None
-        yield None, _breakdown(outside.total_ns, *states_ns), start_us
+        yield _breakdown(outside.total_ns, states_ns) | {"start_us": start_us}
 
 
-def _stretches(trace: RunTrace, summary: Summary, device: Device) -> Iterator[tuple[Any, ...]]:
-    """The longest, each with the collective that fills most of it."""
+def _stretches(summary: Summary, device: Device, least_us: float) -> Iterator[Row]:
+    """The longest of those over `least_us`, each with the collective that fills most of it."""
     stretches, found = device.states.exposed_comm, summary.collectives
-    is_on_cpu = device.number is None
-    mine = [
-        position
-        for position, (process, stream) in enumerate(zip(found.process, found.stream, strict=True))
-        if is_on_cpu or (process == device.process and stream is not None)
-    ]
-    starts_ns = np.array(found.start_ns, np.int64)[mine]
-    ends_ns = starts_ns + np.array(found.duration_ns, np.int64)[mine]
+    mine = np.flatnonzero((found.process == device.process) | (device.number is None))
+    starts_ns = found.start_ns[mine]
+    ends_ns = starts_ns + found.duration_ns[mine]
     lengths_ns = stretches.length_ns
     for longest in np.argsort(-lengths_ns, kind="stable")[:MOST_STRETCHES]:
         start_ns, length_ns = int(stretches.start_ns[longest]), int(lengths_ns[longest])
+        if length_ns / 1000 <= least_us:
+            return
         shared_ns = np.minimum(ends_ns, start_ns + length_ns) - np.maximum(starts_ns, start_ns)
-        at = mine[int(np.argmax(shared_ns))]
-        what = found.description[at]
-        yield (
-            *(length_ns / 1000, trace.facts.rank, device.number, found.step[at]),
-            *(what.collective or found.name[at], what.bytes, found.operator[at]),
-            *(trace.file, start_ns / 1000, found.event[at]),
-        )
+        at = mine[np.argmax(shared_ns)]
+        what = found.descriptions[found.description[at]]
+        yield {
+            "exposed_us": length_ns / 1000,
+            "step": optional(found.step[[at]])[0],
+            "collective": what.collective or what.name,
+            "bytes": what.bytes,
+            "operator": what.operator,
+            "start_us": start_ns / 1000,
+            "event_id": int(found.event[at]),
+        }

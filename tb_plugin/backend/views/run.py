@@ -1,5 +1,6 @@
 """What a view is given."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +46,16 @@ class Run:
     @classmethod
     def at(cls, path: Path, traces: Sequence[RunTrace]) -> "Run":
         """The run of a file or a folder that the user named."""
-        if not traces and not path.is_dir():
+        if not traces and path.is_dir():  # like traces, results are found at any depth
+            return cls(traces, lambda: find_benchmarks(path, _folders_below(path)))
+        if not traces:
             read_nccl_tests(path)  # a file named outright must be readable
             return cls(traces, lambda: [path])
         return cls(traces, lambda: find_benchmarks(path, [trace.path.parent for trace in traces]))
 
     def by_rank(self) -> list[RunTrace]:
         return sorted(self.traces, key=lambda trace: (trace.facts.rank is None, trace.facts.rank))
+
+
+def _folders_below(path: Path) -> list[Path]:
+    return sorted(Path(folder) for folder, _, _ in os.walk(path))

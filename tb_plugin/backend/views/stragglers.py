@@ -1,16 +1,15 @@
 """Which rank makes the others wait, by how much, when, and what it was doing meanwhile."""
 
 from collections import Counter
-from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
 
 from tb_plugin.backend.views.common import RANK, say_count, say_duration, say_list
-from tb_plugin.backend.views.matching import Call, Match, match_collectives, worker_of
+from tb_plugin.backend.views.matching import Call, Job, Match, Worker, match_collectives, notes_of
 from tb_plugin.backend.views.meanwhile import describe_meanwhile
 from tb_plugin.backend.views.overlap import NO_COMMUNICATION
-from tb_plugin.backend.views.run import Run, RunTrace
-from tb_plugin.backend.views.table import Column, Table, table_of
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
 
 _COLUMNS = (
     RANK,
@@ -33,12 +32,12 @@ _LEAST_SHARE_OF_TRACE = 0.02
 
 @dataclass
 class _Blame:
-    traces: list[RunTrace] = field(default_factory=list)
+    worker: Worker
     matches: list[Match] = field(default_factory=list)  # those it reached last
     own_wait_ns: int = 0
     is_matched: bool = False
 
-    @property
+    @cached_property
     def caused_ns(self) -> int:
         return sum(match.wait_ns for match in self.matches)
 
@@ -58,6 +57,7 @@ class _Blame:
     def worst(self) -> Call | None:
         return max(self.matches, key=lambda match: match.wait_ns).last if self.matches else None
 
+    @cached_property
     def meanwhile(self) -> str | None:
         if (worst := self.worst) is None:
             return None
@@ -65,50 +65,56 @@ class _Blame:
 
 
 def stragglers(run: Run) -> Table:
-    matching = match_collectives(run)
-    if not matching.matches:
-        cause = "No collective could be matched across ranks, so no rank can be blamed."
-        return table_of(
-            _COLUMNS, [], [cause, *matching.notes] if matching.calls else [NO_COMMUNICATION]
-        )
-    blame_of: dict[Hashable, _Blame] = {}
-    for trace in run.by_rank():
-        blame_of.setdefault(worker_of(trace), _Blame()).traces.append(trace)
-    blame_by_trace = {id(trace): blame for blame in blame_of.values() for trace in blame.traces}
-    for match in matching.matches:
-        if match.wait_ns:
-            blame_by_trace[id(match.last.trace)].matches.append(match)
-        for call in match.calls:
-            blame = blame_by_trace[id(call.trace)]
-            blame.own_wait_ns += call.duration_ns - match.transfer_ns
-            blame.is_matched = True
-    blames = sorted(blame_of.values(), key=lambda blame: (not blame.is_matched, -blame.caused_ns))
-    total_ns = sum(blame.caused_ns for blame in blames)
-    doing = [b.meanwhile() if place < _RANKS_EXPLAINED else None for place, b in enumerate(blames)]
-    rows = [_row(blame, total_ns, what) for blame, what in zip(blames, doing, strict=True)]
-    verdict = _verdict([blame for blame in blames if blame.is_matched], total_ns, doing[0])
-    return table_of(_COLUMNS, rows, verdict + matching.notes)
+    jobs = match_collectives(run)
+    if not any(span.calls for job in jobs for span in job.spans):
+        return table_of(_COLUMNS, [], [NO_COMMUNICATION])
+    rows, verdicts = [], {}
+    for job in jobs:
+        blames = _blame(job) if job.matches else []
+        total_ns = sum(blame.caused_ns for blame in blames)
+        rows += [_row(b, total_ns, place < _RANKS_EXPLAINED) for place, b in enumerate(blames)]
+        verdicts[job.folder] = _verdict([blame for blame in blames if blame.is_matched], total_ns)
+    notes = notes_of(jobs, lambda job: verdicts[job.folder] + job.notes)
+    return table_of(_COLUMNS, rows, notes).sorted_by("caused_wait_us", descending=True)
 
 
-def _row(blame: _Blame, total_ns: int, meanwhile: str | None) -> tuple[Any, ...]:
-    first, worst = blame.traces[0], blame.worst
+def _blame(job: Job) -> list[_Blame]:
+    """For each worker, worst first."""
+    blames = [_Blame(worker) for worker in job.workers]
+    for blame in blames:
+        for call in (call for span in blame.worker for call in span.calls):
+            if match := call.match:
+                blame.is_matched = True
+                blame.own_wait_ns += call.duration_ns - match.transfer_ns
+                if match.last is call and match.wait_ns:
+                    blame.matches.append(match)
+    return sorted(blames, key=lambda blame: -blame.caused_ns)
+
+
+def _row(blame: _Blame, total_ns: int, is_explained: bool) -> Row:
+    first, worst = blame.worker[0].trace, blame.worst
+    row = {"rank": first.facts.rank, "worst_steps": blame.worst_steps, "file": first.file}
     if not blame.is_matched:  # unknown, which is not the same as blameless
-        return first.facts.rank, None, None, None, None, None, [], None, first.file, None
-    return (
-        first.facts.rank,
-        blame.caused_ns / 1000,
-        100 * blame.caused_ns / total_ns if total_ns else None,
-        *(blame.mean_wait_ns / 1000, len(blame.matches), blame.own_wait_ns / 1000),
-        *(blame.worst_steps, meanwhile),
-        worst.trace.file if worst else first.file,
-        worst.found.event[worst.position] if worst else None,
-    )
+        return row
+    return row | {
+        "caused_wait_us": blame.caused_ns / 1000,
+        "share_pct": 100 * blame.caused_ns / total_ns if total_ns else None,
+        "mean_wait_us": blame.mean_wait_ns / 1000,
+        "times_last": len(blame.matches),
+        "own_wait_us": blame.own_wait_ns / 1000,
+        "meanwhile": blame.meanwhile if is_explained else None,
+        "file": worst.trace.file if worst else first.file,
+        "event_id": worst.event if worst else None,
+    }
 
 
-def _verdict(blames: list[_Blame], total_ns: int, meanwhile: str | None) -> list[str]:
-    top, label = blames[0], blames[0].traces[0].label
+def _verdict(blames: list[_Blame], total_ns: int) -> list[str]:
+    if not blames:
+        return ["No collective could be matched across ranks, so no rank can be blamed."]
+    top, first = blames[0], blames[0].worker[0].trace
+    label = first.label
     others_ns = (total_ns - top.caused_ns) / max(1, len(blames) - 1)
-    traced_ns = sum(trace.facts.duration_ns for trace in top.traces)
+    traced_ns = sum(span.trace.facts.duration_ns for span in top.worker)
     of_trace_pct = 100 * top.mean_wait_ns / max(1, traced_ns)
     cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of the trace)"
     if not top.matches or top.mean_wait_ns < _LEAST_SHARE_OF_TRACE * traced_ns:
@@ -118,11 +124,11 @@ def _verdict(blames: list[_Blame], total_ns: int, meanwhile: str | None) -> list
         return [f"No rank stands out: they take turns, and {label} causes {share} of the waiting."]
     steps = top.worst_steps
     when = f", most of all in step{'s' * (len(steps) > 1)} {say_list(steps)}" if steps else ""
-    subject = label.capitalize() if top.traces[0].facts.rank is not None else label
+    subject = label.capitalize() if first.facts.rank is not None else label
     count = say_count(len(top.matches), "collective")
     notes = [
         f"{subject} makes the others wait. It was last to {count}, which cost a waiting rank "
-        f"{cost}{when}. Meanwhile {meanwhile}" + "." * (not str(meanwhile).endswith("…"))
+        f"{cost}{when}. Meanwhile {top.meanwhile}.".replace("….", "…")
     ]
     at_first_ns = sum(match.wait_ns for match in top.matches if match.last.position == 0)
     if 2 * at_first_ns > top.caused_ns:

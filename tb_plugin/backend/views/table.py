@@ -11,6 +11,8 @@ import numpy as np
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.sampler.arrays import Array
 
+Row = dict[str, Any]  # by the columns' names
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -53,6 +55,9 @@ class Table:
     def __repr__(self) -> str:
         return f"<Table of {len(self)} rows: {', '.join(self._values)}>"
 
+    def page(self, offset: int, limit: int) -> "Table":
+        return self._with_rows(range(len(self))[offset : offset + limit])
+
     def sorted_by(self, name: str, *, descending: bool = False) -> "Table":
         """A stable sort, with unknown values last either way."""
         if name not in self._values:
@@ -60,24 +65,24 @@ class Table:
         keys = self[name]
         known = [row for row, key in enumerate(keys) if key is not None]
         known.sort(key=keys.__getitem__, reverse=descending)
-        order = known + [row for row, key in enumerate(keys) if key is None]
-        values = {column: _take(self._values[column.name], order) for column in self.columns}
-        return Table(values, self.notes)
+        return self._with_rows(known + [row for row, key in enumerate(keys) if key is None])
 
     def to_csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         return _csv_line(self._values) + "".join(_csv_line(row.values()) for row in self)
 
-
-def table_of(
-    columns: Sequence[Column], rows: Sequence[Sequence[Any]], notes: Iterable[str] = ()
-) -> Table:
-    values = zip(*rows, strict=True) if rows else [()] * len(columns)
-    return Table(dict(zip(columns, values, strict=True)), notes)
+    def _with_rows(self, rows: Sequence[int]) -> "Table":
+        values = {column: _take(self._values[column.name], rows) for column in self.columns}
+        return Table(values, self.notes)
 
 
-def _take(values: Sequence[Any] | Array, rows: list[int]) -> Sequence[Any] | Array:
-    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+def table_of(columns: Sequence[Column], rows: Sequence[Row], notes: Iterable[str] = ()) -> Table:
+    """What a row leaves out is unknown."""
+    return Table({column: [row.get(column.name) for row in rows] for column in columns}, notes)
+
+
+def _take(values: Sequence[Any] | Array, rows: Sequence[int]) -> Sequence[Any] | Array:
+    return values[list(rows)] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 
 def _csv_line(values: Iterable[Any]) -> str:

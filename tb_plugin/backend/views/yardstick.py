@@ -3,8 +3,10 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from tb_plugin.backend.analysis.collective_args import Description
 from tb_plugin.backend.collective_types import bus_factor
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import TraceError
@@ -35,18 +37,20 @@ _NO_RESULTS = (
 def nccl_tests(run: Run) -> Table:
     notes: list[str] = []
     rows = [
-        (
-            *(benchmark.collective, benchmark.ranks, row.bytes, row.dtype, row.time_us),
-            *(row.algbw_gbps, row.busbw_gbps, row.in_place_time_us, row.in_place_busbw_gbps),
-            *(log, number),
-        )
-        for log, number, benchmark in _read_all(run, notes)
+        {
+            **vars(row),
+            "collective": benchmark.collective,
+            "ranks": benchmark.ranks,
+            "log": printable(path),
+            "test": number,
+        }
+        for path, number, benchmark in _read_all(run, notes)
         for row in benchmark.rows
     ]
     return table_of(_COLUMNS, rows, notes if rows or notes else [_NO_RESULTS])
 
 
-def _read_all(run: Run, notes: list[str]) -> Iterator[tuple[str, int, Benchmark]]:
+def _read_all(run: Run, notes: list[str]) -> Iterator[tuple[Path, int, Benchmark]]:
     for path in run.find_benchmarks():
         log = printable(path)
         try:
@@ -56,9 +60,10 @@ def _read_all(run: Run, notes: list[str]) -> Iterator[tuple[str, int, Benchmark]
             continue
         for number, benchmark in enumerate(benchmarks, 1):
             place = f"{log}, test {number}" if len(benchmarks) > 1 else log
-            notes += [f"{place}: the test failed: {benchmark.error}"] * bool(benchmark.error)
+            if benchmark.error:
+                notes.append(f"{place}: the test failed: {benchmark.error}")
             notes += [f"{place}: {warning}" for warning in benchmark.warnings]
-            yield log, number, benchmark
+            yield path, number, benchmark
 
 
 class Expectation(NamedTuple):
@@ -67,6 +72,7 @@ class Expectation(NamedTuple):
 
 
 class _Curve(NamedTuple):
+    folder: Path
     ranks: int | None
     sizes_bytes: list[int]  # rising
     times_ns: list[float]
@@ -86,29 +92,29 @@ class Yardstick:
     def __init__(self, run: Run) -> None:
         self.notes: list[str] = []
         self._curves: dict[str, list[_Curve]] = {}
-        for _, _, benchmark in _read_all(run, self.notes):
+        for path, _, benchmark in _read_all(run, self.notes):
             times: dict[int, float] = {}
             for row in benchmark.rows:
                 if row.bytes and (time_us := row.time_us or row.in_place_time_us):
                     times[row.bytes] = min(1000 * time_us, times.get(row.bytes, math.inf))
             if benchmark.collective and times:
-                curve = _Curve(benchmark.ranks, sorted(times), [times[n] for n in sorted(times)])
+                sizes = sorted(times)
+                curve = _Curve(path.parent, benchmark.ranks, sizes, [times[n] for n in sizes])
                 self._curves.setdefault(benchmark.collective, []).append(curve)
 
-    def expect(
-        self, collective: str | None, ranks: int | None, size_bytes: int | None
-    ) -> Expectation:
-        """From the tests with the nearest rank count: the fastest that covers the size."""
-        collective = "sendrecv" if collective in ("send", "recv") else collective
-        if not collective or not size_bytes or collective not in self._curves:
+    def expect(self, what: Description, folder: Path) -> Expectation:
+        """From the tests in or above the folder with the nearest rank count: the fastest."""
+        collective = "sendrecv" if what.collective in ("send", "recv") else what.collective or ""
+        ranks, size_bytes = what.ranks, what.bytes
+        curves = [c for c in self._curves.get(collective, []) if folder.is_relative_to(c.folder)]
+        if not size_bytes or not curves:
             return Expectation()
 
         def distance(curve: _Curve) -> int:
             return abs((curve.ranks or 0) - (ranks or 0))
 
-        curves = self._curves[collective]
         measured_ranks = min(curves, key=distance).ranks
-        caveats, scale = [], 1.0
+        caveats, scale = ["ran on the CPU, not through NCCL"] if what.on_cpu else [], 1.0
         if not ranks or not measured_ranks:
             caveats.append("rank count unknown")
         elif ranks != measured_ranks:

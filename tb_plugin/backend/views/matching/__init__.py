@@ -1,0 +1,102 @@
+"""Matches collectives across ranks. What cannot be matched for sure is left unmatched."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from tb_plugin.backend.views.matching.alignment import Places, forced_places, places_by_rhythm
+from tb_plugin.backend.views.matching.blocks import POINT_TO_POINT, Block, find_blocks
+from tb_plugin.backend.views.matching.calls import Call, Job, Match, Worker, find_jobs
+from tb_plugin.backend.views.matching.notes import explain, notes_of
+from tb_plugin.backend.views.run import Run
+
+__all__ = ["Call", "Job", "Match", "Worker", "match_collectives", "notes_of"]
+
+_UNEVEN = (None, "alltoall", "sendrecv", "gather", "scatter")  # the size can differ by rank
+_MANY_RANKS = 3
+
+
+class _Sequence(NamedTuple):
+    """One rank's part of a block."""
+
+    calls: list[Call]
+    signatures: tuple[tuple[str, int], ...]
+
+
+def match_collectives(run: Run) -> list[Job]:
+    jobs = find_jobs(run)
+    for job in jobs:
+        blocks = find_blocks(job) if len(job.workers) > 1 else []
+        job.matches = [
+            Match.join(calls, block.method) for block in blocks for calls in _together(block)
+        ]
+        job.notes = explain(job)
+    return jobs
+
+
+def _together(block: Block) -> Iterator[list[Call]]:
+    what = block.members[0][0].what
+    is_pair = what.collective in POINT_TO_POINT
+    is_one_group = is_pair or what.group is not None or what.members is not None
+    # A rank recorded without shapes knows no sizes.
+    by_size = all(any(call.what.bytes for call in calls) for calls in block.members)
+    alike: dict[Hashable, list[_Sequence]] = defaultdict(list)
+    for calls in block.members:
+        if what.on_cpu:  # gloo's threads start queued work in any order
+            calls.sort(key=lambda call: _signature(call, by_size))
+        signatures = tuple([_signature(call, by_size) for call in calls])
+        alike[signatures].append(_Sequence(calls, signatures))
+    most_ranks = 2 if is_pair else what.ranks or len(block.members)
+    for calls in _gather(list(alike.values()), is_one_group):
+        # More ranks than the group has means several groups, which the traces do not tell apart.
+        if 2 <= len(calls) <= most_ranks:
+            yield calls
+
+
+def _signature(call: Call, by_size: bool) -> tuple[str, int]:
+    kind = call.what.collective
+    size_bytes = call.what.bytes if by_size and kind not in _UNEVEN else None
+    return "send" if kind == "recv" else kind or call.what.name, size_bytes or 0
+
+
+def _gather(classes: list[list[_Sequence]], is_one_group: bool) -> Iterator[list[Call]]:
+    """Hangs each sequence on a fuller one, call by call. A class holds equal sequences."""
+    leaders: list[tuple[_Sequence, list[list[Call]]]] = []
+    for equal in sorted(classes, key=lambda equal: (-len(equal[0].calls), -len(equal))):
+        # In no named group, ranks that agree with each other may be a group of their own.
+        is_apart = not is_one_group and len(equal) > 1
+        first_eligible = len(leaders) if is_apart else 0
+        for sequence in equal:
+            fits = [
+                (places, gathered)
+                for leader, gathered in leaders[first_eligible:]
+                if (places := _align(sequence, leader)) is not None
+                # Two ranks that each lack a call may lack different ones. Many lack the same.
+                and (places or len(equal) < _MANY_RANKS)
+            ]
+            if len(fits) == 1:
+                places, gathered = fits[0]
+                for own, theirs in places.items():
+                    gathered[theirs].append(sequence.calls[own])
+            else:
+                first_eligible = len(leaders)
+                leaders.append((sequence, [[call] for call in sequence.calls]))
+    for _, gathered in leaders:
+        yield from gathered
+
+
+def _align(own: _Sequence, leader: _Sequence) -> Places | None:
+    # Outside steps, each trace begins and ends where it likes, so even equal counts prove little.
+    if own.calls[0].step is None or own.signatures != leader.signatures:
+        places = places_by_rhythm(_ends_ns(own), _ends_ns(leader))
+        if places and all(own.signatures[a] == leader.signatures[b] for a, b in places.items()):
+            return places
+    if own.signatures == leader.signatures:
+        return {place: place for place in range(len(own.calls))}
+    if len(own.calls) == len(leader.calls):
+        return None
+    return forced_places(own.signatures, leader.signatures)
+
+
+def _ends_ns(sequence: _Sequence) -> list[int]:
+    return [call.start_ns + call.duration_ns for call in sequence.calls]
