@@ -26,8 +26,10 @@ _COLUMNS = (
 _RANKS_EXPLAINED = 3  # each needs its events opened
 _STEPS_LISTED = 5
 # To stand out, a rank causes this many times the others' mean, and costs this share of the trace.
+# Jitter alone can cost 3%, but it does not make one rank the last nearly every time.
 _STANDS_OUT_BY = 2.0
-_LEAST_SHARE_OF_TRACE = 0.02
+_LEAST_SHARE_OF_TRACE, _LEAST_SHARE_IF_STEADY = 0.05, 0.02
+_STEADY = 0.8
 
 
 @dataclass
@@ -35,7 +37,7 @@ class _Blame:
     worker: Worker
     matches: list[Match] = field(default_factory=list)  # those it reached last
     own_wait_ns: int = 0
-    is_matched: bool = False
+    matched_calls: int = 0
 
     @cached_property
     def caused_ns(self) -> int:
@@ -73,7 +75,9 @@ def stragglers(run: Run) -> Table:
         blames = _blame(job) if job.matches else []
         total_ns = sum(blame.caused_ns for blame in blames)
         rows += [_row(b, total_ns, place < _RANKS_EXPLAINED) for place, b in enumerate(blames)]
-        verdicts[job.folder] = _verdict([blame for blame in blames if blame.is_matched], total_ns)
+        verdicts[job.folder] = _verdict(
+            [blame for blame in blames if blame.matched_calls], total_ns
+        )
     notes = notes_of(jobs, lambda job: verdicts[job.folder] + job.notes)
     return table_of(_COLUMNS, rows, notes).sorted_by("caused_wait_us", descending=True)
 
@@ -84,7 +88,7 @@ def _blame(job: Job) -> list[_Blame]:
     for blame in blames:
         for call in (call for span in blame.worker for call in span.calls):
             if match := call.match:
-                blame.is_matched = True
+                blame.matched_calls += 1
                 blame.own_wait_ns += call.duration_ns - match.transfer_ns
                 if match.last is call and match.wait_ns:
                     blame.matches.append(match)
@@ -94,7 +98,7 @@ def _blame(job: Job) -> list[_Blame]:
 def _row(blame: _Blame, total_ns: int, is_explained: bool) -> Row:
     first, worst = blame.worker[0].trace, blame.worst
     row = {"rank": first.facts.rank, "worst_steps": blame.worst_steps, "file": first.file}
-    if not blame.is_matched:  # unknown, which is not the same as blameless
+    if not blame.matched_calls:  # unknown, which is not the same as blameless
         return row
     return row | {
         "caused_wait_us": blame.caused_ns / 1000,
@@ -117,7 +121,9 @@ def _verdict(blames: list[_Blame], total_ns: int) -> list[str]:
     traced_ns = sum(span.trace.facts.duration_ns for span in top.worker)
     of_trace_pct = 100 * top.mean_wait_ns / max(1, traced_ns)
     cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of the trace)"
-    if not top.matches or top.mean_wait_ns < _LEAST_SHARE_OF_TRACE * traced_ns:
+    is_steady = len(top.matches) >= _STEADY * top.matched_calls
+    least_share = _LEAST_SHARE_IF_STEADY if is_steady else _LEAST_SHARE_OF_TRACE
+    if not top.matches or top.mean_wait_ns < least_share * traced_ns:
         return [f"No rank stands out: the worst costs a waiting rank only {cost}."]
     if top.caused_ns < _STANDS_OUT_BY * others_ns:
         share = f"{100 * top.caused_ns / total_ns:.3g}%"

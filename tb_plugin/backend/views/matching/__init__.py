@@ -14,6 +14,7 @@ __all__ = ["Call", "Job", "Match", "Worker", "match_collectives", "notes_of"]
 
 _UNEVEN = (None, "alltoall", "sendrecv", "gather", "scatter")  # the size can differ by rank
 _MANY_RANKS = 3
+_MOST_LEADERS = 16  # or ranks that all differ would each be compared with all the others
 
 
 class _Sequence(NamedTuple):
@@ -64,7 +65,7 @@ def _gather(classes: list[list[_Sequence]], is_one_group: bool) -> Iterator[list
     leaders: list[tuple[_Sequence, list[list[Call]]]] = []
     for equal in sorted(classes, key=lambda equal: (-len(equal[0].calls), -len(equal))):
         # In no named group, ranks that agree with each other may be a group of their own.
-        is_apart = not is_one_group and len(equal) > 1
+        is_apart = (not is_one_group and len(equal) > 1) or len(leaders) > _MOST_LEADERS
         first_eligible = len(leaders) if is_apart else 0
         for sequence in equal:
             fits = [
