@@ -43,8 +43,7 @@ class TraceFile:
 
     @property
     def worker(self) -> str:
-        named = _HANDLER_NAME.fullmatch(self.path.name)
-        return printable(named["worker"] if named else _EXTENSIONS.sub("", self.path.name))
+        return worker_name(self.path)
 
     @property
     def order(self) -> tuple[list[str | int], int, str]:
@@ -135,6 +134,11 @@ def _is_benchmark(path: Path, stamp: Stamp) -> bool:
         return not _HANDLER_NAME.fullmatch(path.name) and looks_like_nccl_tests(path)
     except OSError:
         return False
+
+
+def worker_name(path: Path) -> str:
+    named = _HANDLER_NAME.fullmatch(path.name)
+    return printable(named["worker"] if named else _EXTENSIONS.sub("", path.name))
 
 
 def natural_key(name: str) -> list[str | int]:

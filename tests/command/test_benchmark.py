@@ -16,5 +16,5 @@ def test_the_benchmark_measures_every_row(tmp_path):
     command = [sys.executable, BENCHMARK, *traces, "--repeats", "1", "--zooms", "5"]
     table, _ = subprocess.check_output(command, text=True, timeout=300).split("\n\n")
     ratios = [float(row.split("|")[4]) for row in table.splitlines()[2:]]
-    assert len(ratios) == 8
+    assert len(ratios) == 14
     assert min(ratios) > 0

@@ -63,3 +63,10 @@ def test_a_recorded_gloo_run_names_the_rank_that_sleeps(tmp_path):
     assert first == (1, "its host was mostly in planted")
     assert notes("stragglers", tmp_path).startswith("Rank 1 makes the others wait")
     assert set(cells("collectives", tmp_path, "bytes matched_by")) == {(64 * 64 * 4, "order")}
+
+
+def test_every_view_of_generated_traces_says_so():
+    for view in ("overlap", "overlap-steps", "exposed", "collectives", "stragglers"):
+        assert "from 4 synthetic traces" in tb_plugin.report(view, SYNTHETIC_LLM).notes[-1]
+        recorded = tb_plugin.report(view, SYNTHETIC_LLM.with_name("cpu-ddp"))
+        assert not any("synthetic" in note for note in recorded.notes)

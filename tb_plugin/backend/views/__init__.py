@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.views.collectives import collective_groups, collectives
+from tb_plugin.backend.views.common import say_count
 from tb_plugin.backend.views.overlap import exposed, overlap, overlap_by_step
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.stragglers import stragglers
@@ -14,8 +15,16 @@ from tb_plugin.backend.views.yardstick import nccl_tests
 
 
 class View(NamedTuple):
-    build: Callable[[Run], Table]
+    tabulate: Callable[[Run], Table]
     reads_traces: bool = True
+
+    def build(self, run: Run) -> Table:
+        table = self.tabulate(run)
+        generated = sum(trace.facts.synthetic for trace in run.traces) * self.reads_traces
+        if generated and all(column.name != "synthetic" for column in table.columns):
+            traces = say_count(generated, "synthetic trace")
+            table.notes.append(f"This is from {traces}, generated and not recorded.")
+        return table
 
 
 VIEWS = {

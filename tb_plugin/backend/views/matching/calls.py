@@ -1,6 +1,5 @@
 """What is matched, and what comes of it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -9,9 +8,9 @@ from pathlib import Path
 
 from tb_plugin.backend.analysis.collective_args import Description
 from tb_plugin.backend.analysis.columns import optional
+from tb_plugin.backend.discovery import worker_name
 from tb_plugin.backend.views.run import Run, RunTrace
 
-_SPAN_SUFFIX = re.compile(r"\.[0-9]+\.pt\.trace\.json(\.gz)?$")
 SAME_JOB_NS = 600 * 10**9  # far more than the clocks of a cluster disagree
 
 
@@ -135,5 +134,5 @@ def _workers(traces: list[RunTrace]) -> list[Worker]:
     workers: dict[Hashable, Worker] = defaultdict(list)
     for trace in traces:
         rank = trace.facts.rank
-        workers[_SPAN_SUFFIX.sub("", trace.path.name) if rank is None else rank].append(Span(trace))
+        workers[worker_name(trace.path) if rank is None else rank].append(Span(trace))
     return [sorted(spans, key=lambda s: s.trace.facts.origin_ns) for spans in workers.values()]
