@@ -98,6 +98,7 @@
  * @typedef {object} Place on the timeline
  * @property {string} traceId
  * @property {number} [eventId]
+ * @property {number | null} [device] a GPU's number, or null for the CPU
  * @property {{startNs: number, endNs: number}} [span]
  */
 

@@ -71,9 +71,10 @@ export class Details {
     const track = this.#tracks.find(({ id }) => id === event.track);
     const { launch, parent, duration_ns: durationNs } = event;
     const isInstant = event.kind === "instant" || event.kind === "allocation";
+    const category = event.category === event.kind ? "" : event.category;
     const unlisted = event.launched_count - event.launched.length;
     return [
-      ["Kind", sentenceCase(event.kind) + (event.category && ` (${event.category})`)],
+      ["Kind", sentenceCase(event.kind) + (category && ` (${category})`)],
       ["Duration", isInstant ? null : formatExactTime(durationNs)],
       ["Start", formatExactTime(event.start_ns)],
       ["Track", `${track?.process_name} › ${track?.name}`],

@@ -17,7 +17,7 @@ import { tilesFor } from "./tiles.js";
 import { describePoint, Tooltip } from "./tooltip.js";
 import { confine, pan, Scale, widen, zoom } from "./viewport.js";
 
-/** @import {EventOutline, Place, TracksReply} from "../types.js" */
+/** @import {Place, TracksReply} from "../types.js" */
 /** @import {Point} from "./input.js" */
 /** @import {Frame} from "./painter.js" */
 /** @import {Span} from "./viewport.js" */
@@ -92,7 +92,11 @@ export class Timeline {
   }
 
   /** Show what a row of a table stands for. @param {Place} place */
-  goTo({ span, eventId }) {
+  goTo({ span, eventId, device }) {
+    // The host's threads come first, and may fill the screen.
+    const overlaps = this.#trace.tracks.filter(({ type }) => type === "overlap");
+    const track = overlaps.find((each) => each.process_name === `GPU ${device}`) ?? overlaps[0];
+    if (track && device !== undefined) this.#scrollTo({ track: track.id, lane: 0 });
     if (span) this.#moveTo(widen(span, eventId === undefined ? 0.01 : 0.5));
     this.#selection.select(eventId ?? null);
     if (!span) this.#selection.frame(2); // wide, to show what led up to it
@@ -242,7 +246,7 @@ export class Timeline {
     this.#selection.select(mark?.id ?? null);
   }
 
-  /** @param {EventOutline} event */
+  /** @param {{track: number, lane: number}} place */
   #scrollTo({ track, lane }) {
     const topPx = this.#rows.reveal(track, lane);
     this.#names.root.style.height = `${this.#rows.heightPx}px`;

@@ -145,10 +145,10 @@ export class Page {
 /** @param {TableRow} row @returns {Omit<Place, "traceId">} */
 function placeOf(row) {
   const lengthUs = row.span_us ?? row.exposed_us;
-  const eventId = row.event_id ?? undefined;
-  if (typeof row.start_us !== "number" || !lengthUs) return { eventId };
+  const place = { eventId: row.event_id ?? undefined, device: row.device };
+  if (typeof row.start_us !== "number" || !lengthUs) return place;
   return {
-    eventId,
+    ...place,
     span: { startNs: 1000 * row.start_us, endNs: 1000 * (row.start_us + lengthUs) },
   };
 }

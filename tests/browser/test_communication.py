@@ -65,6 +65,9 @@ def server(tmp_path_factory):
         write_trace(runs / f"spans/w.{span}.pt.trace.json", step(span, 400, 300), rank=0)
     write_trace(runs / "alone/w.1.pt.trace.json", [operator("aten::mm", 0, 9), kernel("k", 5, 20)])
     write_trace(runs / "idle/w.1.pt.trace.json", [annotation("nothing", 0, 0)])
+    streams = [(gpu, tid) for gpu in (0, 1) for tid in range(40)]
+    kernels = [kernel("k", 0, 10, {"pid": gpu, "tid": tid}) for gpu, tid in streams]
+    write_trace(runs / "tall/w.1.pt.trace.json", kernels)
     (runs / "broken").mkdir()
     (runs / "broken/w.1.pt.trace.json").write_text("version https://git-lfs.github.com/spec/v1\n")
     started = TensorBoard(["--logdir", "runs", "--profiler_cache_dir", "cache"], folder)
@@ -139,6 +142,13 @@ def test_overlap_bars_are_to_scale_and_lead_to_their_step(open_run):
     bar = tab.view("Overlap").frame.get_by_role("button", name="Step 2 · Rank 1")
     assert follow(tab, bar) == ("Rank 1 · b", 990, 2010)
     expect(tab.details).to_be_hidden()
+
+
+def test_a_bar_scrolls_the_timeline_to_its_device(open_run):
+    tab = open_run("tall").view("Overlap")
+    follow(tab, tab.section("Whole trace").get_by_role("button", name="GPU 1"))
+    expect(tab.name("GPU 1")).to_be_in_viewport()
+    expect(tab.name("Overlap")).to_be_in_viewport(ratio=1)
 
 
 def test_overlap_tables_lead_to_their_rows(open_run):

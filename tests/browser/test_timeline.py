@@ -84,6 +84,7 @@ def test_tooltips_describe_a_slice_a_crowd_and_a_counter(tab):
 def test_details_lead_from_a_kernel_to_its_operator(tab):
     tab.click(STREAM, 0.5)
     expect(tab.fact("Full name")).to_have_text("void at::native::gemm<float>(float*)")
+    expect(tab.fact("Kind")).to_have_text("Kernel")
     expect(tab.fact("Start")).to_have_text("400 ms")
     expect(tab.fact("Launched by")).to_contain_text("cudaLaunchKernel")
     tab.fact("Operator").get_by_role("button", name="aten::mm").click()
