@@ -27,6 +27,7 @@
  * @property {string} name
  * @property {"slices" | "python" | "counter" | "overlap"} type
  * @property {number} [events]
+ * @property {number | null} [device]
  * @property {number} [lanes]
  * @property {number} [main_lane]
  * @property {number} [min]

@@ -95,8 +95,8 @@ export class Timeline {
   goTo({ span, eventId, device }) {
     // The host's threads come first, and may fill the screen.
     const overlaps = this.#trace.tracks.filter(({ type }) => type === "overlap");
-    const track = overlaps.find((each) => each.process_name === `GPU ${device}`) ?? overlaps[0];
-    if (track && device !== undefined) this.#scrollTo({ track: track.id, lane: 0 });
+    const track = overlaps.find((each) => each.device === device);
+    if (track) this.#scrollTo({ track: track.id, lane: 0 });
     if (span) this.#moveTo(widen(span, eventId === undefined ? 0.01 : 0.5));
     this.#selection.select(eventId ?? null);
     if (!span) this.#selection.frame(2); // wide, to show what led up to it

@@ -8,6 +8,7 @@ from tb_plugin.backend.errors import OptionError
 _PATTERN = (
     r"[nrh]ccl|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce|deep_ep"
 )
+CPU_COLLECTIVE = re.compile(r"^gloo:")  # among operators and annotations
 
 
 def communication_pattern() -> re.Pattern[str]:

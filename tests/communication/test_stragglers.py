@@ -27,7 +27,7 @@ def test_the_rank_that_arrives_last_is_named(tmp_path):
     ]
     assert notes("stragglers", tmp_path).startswith(
         "Rank 2 makes the others wait. It was last to 2 collectives, which cost a waiting rank "
-        "700 us (23.3% of the trace), most of all in steps 2, 1."
+        "700 µs (23.3% of the trace), most of all in steps 2, 1."
     )
     assert "first collective" not in notes("stragglers", tmp_path)
 
@@ -36,8 +36,8 @@ def test_the_rank_that_arrives_last_is_named(tmp_path):
     ("durations", "reason"),
     [
         ([[500, 10], [10, 480]], "take turns"),
-        ([[11, 11], [10, 10]], "only 2 us"),
-        ([[70, 10], [10, 11]], "only 60 us"),
+        ([[11, 11], [10, 10]], "only 2 µs"),
+        ([[70, 10], [10, 11]], "only 60 µs"),
     ],
 )
 def test_no_rank_stands_out(tmp_path, durations, reason):

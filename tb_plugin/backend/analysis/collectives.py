@@ -22,11 +22,10 @@ from tb_plugin.backend.analysis.collective_args import (
 )
 from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match, processes_of
 from tb_plugin.backend.analysis.steps import Steps
-from tb_plugin.backend.communication import communication_pattern
+from tb_plugin.backend.communication import CPU_COLLECTIVE, communication_pattern
 from tb_plugin.backend.model import NO_STRING, Kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
-_GLOO = re.compile(r"^gloo:")
 _C10D = re.compile(r"^c10d::")
 _MOST_ANCESTORS = 6
 
@@ -52,7 +51,9 @@ def find_communication(trace: Columns, operators: Ints) -> Ints:
     kernels = np.flatnonzero(events.kind == Kind.KERNEL)
     is_named = names_match(trace, kernels, communication_pattern())
     on_gpu = kernels[is_named | (events.collective[kernels] != NO_STRING)]
-    return _in_time_order(trace, np.append(on_gpu, operators[names_match(trace, operators, _GLOO)]))
+    return _in_time_order(
+        trace, np.append(on_gpu, operators[names_match(trace, operators, CPU_COLLECTIVE)])
+    )
 
 
 def describe_collectives(trace: Columns, rows: Ints, operators: Ints, steps: Steps) -> Collectives:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tb_plugin.backend.communication import communication_pattern
-from tb_plugin.backend.model import NO_STRING, Kind
+from tb_plugin.backend.communication import CPU_COLLECTIVE, communication_pattern
+from tb_plugin.backend.model import NO_STRING, OPERATORS, Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Ints
 
@@ -19,6 +19,7 @@ def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]],
     labels, pattern = [], communication_pattern()
     for name, key in zip(trace.strings(distinct >> 8), distinct.tolist(), strict=True):
         kind = (key & 0xFF) >> 1
-        communicates = kind == Kind.KERNEL and (key & 1 or pattern.search(name))
+        on_gpu = kind == Kind.KERNEL and (key & 1 or pattern.search(name))
+        communicates = on_gpu or (kind in OPERATORS and CPU_COLLECTIVE.match(name))
         labels.append((name, "communication" if communicates else _KIND_NAMES[kind]))
     return labels, positions

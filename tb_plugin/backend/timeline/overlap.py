@@ -26,6 +26,7 @@ def add_overlap_tracks(tracks: list[dict[str, Any]], devices: list[Device]) -> l
             "process_name": names[device.process],
             "name": "Overlap",
             "type": "overlap",
+            "device": device.number,
         }
         for position, device in enumerate(devices)
     ]

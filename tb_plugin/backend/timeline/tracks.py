@@ -35,10 +35,13 @@ def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
     for track_id, track in enumerate(tracks):
         track["id"] = track_id
         track["process_name"] = _process_name(trace, track["process"], track["process"] in gpus)
-    # Kineto gives each of its own markers a process. One heading at the bottom does for them all.
     for track, lanes in zip(tracks, trace.lane_tracks, strict=False):
+        # Kineto gives each of its own markers a process. One heading at the bottom does for all.
         if name := _marker_name(trace, lanes):
-            track.update(process=len(trace.processes), process_name="Profiler", name=name)
+            track.update(process=len(trace.processes) + 1, process_name="Profiler", name=name)
+        # It writes pid 0, which is also a GPU's, for a Python thread that it knows nothing of.
+        elif lanes.is_python and track["process"] in gpus:
+            track.update(process=len(trace.processes), process_name="Other Python threads")
     return sorted(tracks, key=lambda track: int(track["process"]))
 
 

@@ -24,7 +24,7 @@ def to_us(time_ns: float | None) -> float | None:
 
 
 def say_duration(duration_ns: float) -> str:
-    for unit, unit_ns in (("ns", 1), ("us", 10**3), ("ms", 10**6)):
+    for unit, unit_ns in (("ns", 1), ("µs", 10**3), ("ms", 10**6)):
         if duration_ns < 999.5 * unit_ns:
             return f"{duration_ns / unit_ns:.3g} {unit}"
     return f"{float(f'{duration_ns / 1e9:.3g}'):g} s"

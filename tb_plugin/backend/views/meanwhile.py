@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.steps import STEP_NAME
+from tb_plugin.backend.communication import CPU_COLLECTIVE
 from tb_plugin.backend.model import GPU_WORK, OPERATORS, Kind, is_kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.matching import Match
@@ -65,7 +66,7 @@ def _host_activity(trace: StoredTrace, anchors: Ints, start_ns: int, end_ns: int
     filling = [
         found
         for found in _during(trace, threads, kinds, start_ns, end_ns)
-        if 2 * found.shared_ns >= end_ns - start_ns and not found.name.startswith("gloo:")
+        if 2 * found.shared_ns >= end_ns - start_ns and not CPU_COLLECTIVE.match(found.name)
     ]
     if not filling or STEP_NAME.match(name := min(filling).name):
         return "between operators, or in short ones"
