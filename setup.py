@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
 
@@ -30,7 +31,7 @@ setup(
         extension(
             "tb_plugin.backend.readers.chrome._scanner",
             [f"{CHROME}/_scanner.c"],
-            [f"{CHROME}/{name}.h" for name in ("scan_events", "scan_json", "scan_memory")],
+            sorted(header.as_posix() for header in Path(CHROME).glob("*.h")),
         ),
         extension("tb_plugin.sampler._sweeps", ["tb_plugin/sampler/_sweeps.c"], []),
     ],

@@ -2,52 +2,44 @@
 
 import { get, messageOf, sleep } from "./api.js";
 import { element, fill, message } from "./dom.js";
-import { followReloadButton, followUrl, isOnScreen, readUrlState, writeUrlState } from "./host.js";
+import { followReloadButton, isOnScreen, readUrlState, writeUrlState } from "./host.js";
+import { followNavigation, TIMELINE } from "./navigation.js";
 import { Toolbar } from "./toolbar.js";
 import { TraceView } from "./trace.js";
-import { PAGES, Page } from "./views/page.js";
+import { Page } from "./views/page.js";
+import { PAGES } from "./views/pages.js";
 
-/** @import {Place, Run, RunsReply} from "./types.js" */
+/** @import {Place, Run, RunsReply, TraceEntry} from "./types.js" */
 
 /**
  * @typedef {object} View
  * @property {HTMLElement} root
  * @property {() => void} close
- * @property {(run: Run, isForced: boolean) => void} [update]
+ * @property {(run: Run, isForced: boolean, runs: Run[]) => void} [update]
  */
 
 const POLL_MS = 2000;
-const TIMELINE = "timeline";
-const VIEWS = [TIMELINE, ...Object.keys(PAGES)];
+const FIRST_VIEW = "overview";
 
 export class App {
-  #toolbar = new Toolbar(
-    (traceId) => this.#choose(traceId, this.#viewName),
-    (viewName) => this.#choose(this.#traceId, viewName),
-  );
+  #toolbar = new Toolbar();
   #notices = element("div", { className: "notices", role: "status" });
   #main = element("main");
   root = element("div", { className: "app" }, this.#toolbar.root, this.#notices, this.#main);
 
   /** @type {RunsReply | null} */
   #known = null;
-  #traceId = readUrlState("trace");
-  #viewName = readUrlState("view") ?? TIMELINE;
   /** @type {View | null} */
   #view = null;
   #viewKey = "";
-  /** Where the next timeline opens. @type {Place | null} */
-  #place = null;
   /** Kept, so that the way back from the timeline leads to the same row. */
   #lastPage = /** @type {{key: string, page: Page} | null} */ (null);
 
   constructor() {
     followReloadButton(() => this.#refresh(true));
-    followUrl(() => {
-      this.#traceId = readUrlState("trace");
-      this.#viewName = readUrlState("view") ?? TIMELINE;
-      this.#viewKey = ""; // the window may be all that differs
-      this.#show();
+    followNavigation((place) => {
+      this.#viewKey = ""; // the timeline's window may be all that differs
+      this.#show(false, place);
     });
     this.#poll();
   }
@@ -56,8 +48,14 @@ export class App {
     for (;;) {
       const isDue = isOnScreen() || !this.#known;
       if (isDue) await this.#refresh();
-      await sleep(isDue && !this.#known?.scanning ? POLL_MS : POLL_MS / 4);
+      await sleep(isDue && !this.#isAwaiting() ? POLL_MS : POLL_MS / 8);
     }
+  }
+
+  /** Whether what is on screen waits for the scan, or for its own trace's index. */
+  #isAwaiting() {
+    const { trace } = locate(this.#known?.runs ?? []);
+    return this.#known?.scanning || trace?.state === "indexing" || trace?.state === "unindexed";
   }
 
   async #refresh(isForced = false) {
@@ -77,48 +75,37 @@ export class App {
     fill(this.#notices, ...notices.map((notice) => element("p", {}, notice)));
   }
 
-  /** @param {string | null} traceId @param {string} viewName */
-  #choose(traceId, viewName) {
-    if (traceId !== this.#traceId) writeUrlState({ window: null });
-    this.#traceId = traceId;
-    this.#viewName = viewName;
-    writeUrlState({ trace: traceId, view: viewName === TIMELINE ? null : viewName });
-    this.#show();
-  }
-
-  /** @param {Place} place */
-  #goTo(place) {
-    writeUrlState({ window: null });
-    this.#place = place;
-    this.#choose(place.traceId, TIMELINE);
-    this.#place = null;
-  }
-
-  #show(isForced = false) {
+  /** @param {boolean} isForced @param {Place | null} [place] where the timeline opens */
+  #show(isForced, place = null) {
     if (!this.#known) return;
     const { runs, scanning, logdirs } = this.#known;
-    const run = runs.find((each) => each.traces.some(({ id }) => id === this.#traceId));
-    const trace = run?.traces.find(({ id }) => id === this.#traceId);
-    const viewName = VIEWS.includes(this.#viewName) ? this.#viewName : TIMELINE;
-    if (runs.length && !this.#traceId) {
-      this.#choose(runs[0].traces[0].id, viewName);
-      return;
-    }
-    this.#toolbar.update(runs, run, trace, VIEWS, viewName);
-    if (!run || !trace) {
+    const { run, trace } = locate(runs);
+    const named = readUrlState("view") ?? "";
+    const usual = trace || !run ? FIRST_VIEW : "plan";
+    const view = named === TIMELINE || Object.hasOwn(PAGES, named) ? named : usual;
+    if (run && isOnScreen()) writeUrlState({ run: run.name, trace: trace?.id ?? null });
+    this.#toolbar.update(runs, run, trace, view);
+    if (!run) {
       const state = scanning ? "scanning" : runs.length ? "gone" : "empty";
       this.#mount(state, () => ({ root: explainAbsence(state, logdirs), close() {} }));
-    } else if (viewName === TIMELINE) {
-      this.#mount(`${trace.id} ${trace.version}`, () => new TraceView(trace, this.#place));
+    } else if (view !== TIMELINE && (trace || PAGES[view].needsNoTrace)) {
+      this.#showPage(view, run, trace);
+    } else if (trace) {
+      this.#mount(`${trace.id} ${trace.version}`, () => new TraceView(trace, place, run));
     } else {
-      const key = `${viewName} ${run.name}`;
-      if (this.#lastPage?.key !== key) {
-        this.#lastPage = { key, page: new Page(viewName, run, (place) => this.#goTo(place)) };
-      }
-      const { page } = this.#lastPage;
-      this.#mount(key, () => page);
+      this.#mount(run.name, () => ({ root: explainAbsence("empty", [run.name]), close() {} }));
     }
-    if (run) this.#view?.update?.(run, isForced);
+    if (run) this.#view?.update?.(run, isForced, runs);
+  }
+
+  /** @param {string} view @param {Run} run @param {TraceEntry | undefined} trace */
+  #showPage(view, run, trace) {
+    const key = Page.keyOf(view, PAGES[view], run, trace);
+    if (this.#lastPage?.key !== key) {
+      this.#lastPage = { key, page: new Page(PAGES[view], run, trace) };
+    }
+    const { page } = this.#lastPage;
+    this.#mount(key, () => page);
   }
 
   /** @param {string} key what is shown; the same key leaves it alone @param {() => View} create */
@@ -129,6 +116,15 @@ export class App {
     this.#view = create();
     fill(this.#main, this.#view.root);
   }
+}
+
+/** The run and trace that the URL names; if it names none, the first. @param {Run[]} runs */
+function locate(runs) {
+  const [name, id] = [readUrlState("run"), readUrlState("trace")];
+  const run = id
+    ? runs.find(({ traces }) => traces.some((trace) => trace.id === id))
+    : (runs.find((each) => each.name === name) ?? runs.find((r) => r.traces.length) ?? runs[0]);
+  return { run, trace: run?.traces.find((trace) => !id || trace.id === id) };
 }
 
 /** @param {"scanning" | "gone" | "empty"} state @param {string[]} logdirs */

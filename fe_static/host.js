@@ -47,8 +47,11 @@ export function readUrlState(key) {
   return new URLSearchParams(parent.location.hash.slice(1)).get(KEY_PREFIX + key);
 }
 
-/** @param {Record<string, string | null>} changes null removes a key */
-export function writeUrlState(changes) {
+/**
+ * @param {Record<string, string | null>} changes null removes a key
+ * @param {boolean} [isNewPlace] so that the Back button returns to the present one
+ */
+export function writeUrlState(changes, isNewPlace = false) {
   let parts = parent.location.hash.slice(1).split("&");
   for (const [key, value] of Object.entries(changes)) {
     parts = parts.filter((part) => !part.startsWith(`${KEY_PREFIX}${key}=`));
@@ -56,5 +59,6 @@ export function writeUrlState(changes) {
   }
   const url = new URL(parent.location.href);
   url.hash = parts.join("&");
-  parent.history.replaceState(parent.history.state, "", url);
+  if (url.href === parent.location.href) return;
+  parent.history[isNewPlace ? "pushState" : "replaceState"](parent.history.state, "", url);
 }

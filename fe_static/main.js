@@ -1,11 +1,14 @@
 import { App } from "./app.js";
 import { element } from "./dom.js";
 import { followTheme } from "./host.js";
+import { PAGES } from "./views/pages.js";
 
 /** TensorBoard calls this once, in our iframe. */
 export async function render() {
   followTheme();
-  await Promise.all(["style.css", "timeline/timeline.css", "views/views.css"].map(loadStyles));
+  const ofPages = Object.values(PAGES).flatMap(({ styles }) => styles ?? []);
+  const sheets = ["style.css", "timeline/timeline.css", "views/views.css", ...ofPages];
+  await Promise.all(sheets.map(loadStyles));
   document.body.append(new App().root);
 }
 

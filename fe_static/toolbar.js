@@ -1,15 +1,24 @@
 // Chooses the run, the worker, the span and the view.
 
+import { Choice } from "./choice.js";
 import { element, fill } from "./dom.js";
 import { formatBytes, sentenceCase } from "./format.js";
+import { navigate, TIMELINE } from "./navigation.js";
+import { PAGES, TABS } from "./views/pages.js";
 
 /** @import {Run, TraceEntry} from "./types.js" */
 
 export class Toolbar {
-  #run;
-  #worker;
-  #span;
-  #onView;
+  /** @type {Run[]} */
+  #runs = [];
+  /** @type {TraceEntry | undefined} */
+  #trace;
+  #run = new Choice("Run", (name) => {
+    const traces = this.#runs.find((run) => run.name === name)?.traces ?? [];
+    navigate({ run: name, trace: traces.length ? nearest(traces, this.#trace).id : null });
+  });
+  #worker = new Choice("Worker", (trace) => navigate({ trace }));
+  #span = new Choice("Span", (trace) => navigate({ trace }));
   #tabs = element("nav", { ariaLabel: "Views" });
   #file = element("span", { className: "file" });
   #synthetic = element(
@@ -19,90 +28,46 @@ export class Toolbar {
   );
   root = element("header", { className: "toolbar", hidden: true });
 
-  /** @param {(traceId: string) => void} onTrace @param {(view: string) => void} onView */
-  constructor(onTrace, onView) {
-    this.#run = new Choice("Run", onTrace);
-    this.#worker = new Choice("Worker", onTrace);
-    this.#span = new Choice("Span", onTrace);
-    this.#onView = onView;
-    // The tabs come before what only the timeline shows, so that they stay under the pointer.
-    const ofTrace = [this.#worker.root, this.#span.root, this.#synthetic, this.#file];
-    fill(this.root, this.#run.root, this.#tabs, ...ofTrace);
+  constructor() {
+    const tab = (/** @type {string} */ view) =>
+      element("button", { onclick: () => navigate({ view }) }, sentenceCase(view));
+    fill(this.#tabs, ...TABS.map(tab));
+    const choices = [this.#run, this.#worker, this.#span].map(({ root }) => root);
+    fill(this.root, element("div", {}, ...choices, this.#synthetic, this.#file), this.#tabs);
   }
 
   /**
    * @param {Run[]} runs
    * @param {Run | undefined} run
    * @param {TraceEntry | undefined} trace
-   * @param {string[]} views
    * @param {string} view
    */
-  update(runs, run, trace, views, view) {
+  update(runs, run, trace, view) {
+    [this.#runs, this.#trace] = [runs, trace];
     this.root.hidden = !runs.length;
     const workers = groupByWorker(run?.traces ?? []);
     const spans = workers.get(trace?.worker ?? "") ?? [];
-    // Each option stands for the trace nearest to the present one.
     this.#run.update(
-      runs.map((each) => [nearest(each.traces, trace).id, each.name + syntheticMark(each)]),
-      trace,
+      runs.map((each) => [each.name, each.name + syntheticMark(each)]),
+      run?.name,
     );
+    // Each option stands for the trace nearest to the present one.
     this.#worker.update(
       [...workers.values()].map((each) => nearest(each, trace)).map((t) => [t.id, workerLabel(t)]),
-      trace,
+      trace?.id,
     );
     this.#span.update(
       spans.map((each) => [each.id, `${each.span} of ${spans.length}${failureMark(each)}`]),
-      trace,
+      trace?.id,
     );
-    this.#worker.root.hidden = !trace || view !== views[0];
-    this.#span.root.hidden = this.#worker.root.hidden || spans.length < 2;
-    const inView = view === views[0] ? [trace] : (run?.traces ?? []);
-    this.#synthetic.hidden = !inView.some((each) => each?.synthetic);
-    this.#file.textContent =
-      trace && view === views[0] ? `${trace.file} · ${formatBytes(trace.size_bytes)}` : "";
-    this.#showTabs(views, view);
-  }
-
-  /** @param {string[]} views @param {string} current */
-  #showTabs(views, current) {
-    if (this.#tabs.children.length !== views.length) {
-      const tab = (/** @type {string} */ view) =>
-        element("button", { onclick: () => this.#onView(view) }, sentenceCase(view));
-      fill(this.#tabs, ...views.map(tab));
-    }
-    views.forEach((view, position) => {
-      this.#tabs.children[position].setAttribute("aria-current", `${view === current}`);
+    const shown = view === TIMELINE || PAGES[view].isOfTrace ? trace : undefined;
+    this.#worker.root.hidden = !shown;
+    this.#span.root.hidden = !shown || spans.length < 2;
+    this.#synthetic.hidden = !(shown ? [shown] : (run?.traces ?? [])).some((t) => t.synthetic);
+    this.#file.textContent = shown ? `${shown.file} · ${formatBytes(shown.size_bytes)}` : "";
+    TABS.forEach((name, position) => {
+      this.#tabs.children[position].setAttribute("aria-current", `${name === view}`);
     });
-  }
-}
-
-class Choice {
-  #shown = "";
-
-  /** @param {string} label @param {(traceId: string) => void} onChange */
-  constructor(label, onChange) {
-    this.select = element("select", { ariaLabel: label });
-    // A list that kept the focus would take W, A, S and D as the first letters of other options.
-    // Those who choose with the keyboard need it to stay.
-    let isByKeyboard = false;
-    this.select.onpointerdown = this.select.onkeydown = (/** @type {Event} */ { type }) => {
-      isByKeyboard = type === "keydown";
-    };
-    this.select.onchange = () => {
-      if (!isByKeyboard) this.select.blur();
-      onChange(this.select.value);
-    };
-    this.root = element("label", {}, label, this.select);
-  }
-
-  /** @param {string[][]} options trace ids and texts @param {TraceEntry | undefined} trace */
-  update(options, trace) {
-    // Replacing the options would close the list under the user's pointer.
-    const wanted = JSON.stringify([options, trace?.id]);
-    if (wanted === this.#shown) return;
-    this.#shown = wanted;
-    this.select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
-    this.select.value = trace?.id ?? "";
   }
 }
 
@@ -124,7 +89,7 @@ function nearest(traces, to) {
 }
 
 /** @param {TraceEntry} trace */
-function workerLabel(trace) {
+export function workerLabel(trace) {
   const saysOnlyRank = trace.worker.replace(/^rank[-_]?0*(?=\d)/, "") === `${trace.rank}`;
   const parts = [trace.rank !== null && `Rank ${trace.rank}`, !saysOnlyRank && trace.worker];
   return parts.filter(Boolean).join(" · ") + failureMark(trace);
@@ -137,5 +102,7 @@ function failureMark(trace) {
 
 /** @param {Run} run */
 function syntheticMark({ name, traces }) {
-  return traces.every((trace) => trace.synthetic) && !/synthetic/i.test(name) ? " (synthetic)" : "";
+  return traces.length && traces.every((trace) => trace.synthetic) && !/synthetic/i.test(name)
+    ? " (synthetic)"
+    : "";
 }

@@ -5,7 +5,7 @@ import { element, fill, message } from "./dom.js";
 import { formatBytes, formatCount } from "./format.js";
 import { Timeline } from "./timeline/timeline.js";
 
-/** @import {IndexStatus, Place, TraceEntry, TracksReply} from "./types.js" */
+/** @import {IndexStatus, Place, Run, TraceEntry, TracksReply} from "./types.js" */
 
 const POLL_MS = 150;
 
@@ -19,8 +19,8 @@ export class TraceView {
   #bar = element("progress", { max: 1, ariaLabel: "Indexing" });
   #state = element("p");
 
-  /** @param {TraceEntry} trace @param {Place | null} place where to open */
-  constructor(trace, place) {
+  /** @param {TraceEntry} trace @param {Place | null} place where to open @param {Run} _run */
+  constructor(trace, place, _run) {
     this.#place = place;
     this.#trace = trace;
     this.#load(false);

@@ -89,6 +89,7 @@
  * @property {Column[]} columns
  * @property {TableRow[]} rows
  * @property {number} total
+ * @property {number} unfiltered
  * @property {string[]} empty
  * @property {string[]} notes
  * @property {string[]} errors

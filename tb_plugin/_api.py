@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tb_plugin.backend.discovery import find_traces
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.backend.store.trace import StoredTrace
@@ -59,11 +58,26 @@ def open_trace(path: _Path, *, cache_dir: _Path | None = None) -> Trace:
     return Trace(_cache(cache_dir).open(Path(path).expanduser()))
 
 
-def report(view: str, path: _Path, *, cache_dir: _Path | None = None) -> Table:
-    """A view of one trace, or of the traces in and below a folder. Raises TraceError."""
-    found, cache, place = find_view(view), _cache(cache_dir), Path(path).expanduser()
-    files = find_traces(place) if found.reads_traces else []
-    return found.build(Run.at(place, [RunTrace.load(file, cache) for file in files]))
+def report(
+    view: str,
+    path: _Path,
+    *,
+    baseline: _Path | None = None,
+    cache_dir: _Path | None = None,
+    **options: object,
+) -> Table:
+    """A view of one trace, or of the traces in and below a folder. Raises TraceError.
+
+    `options` are those of `tbtrace report`, such as `step=3` for `--step 3`.
+    """
+    found, cache = find_view(view), _cache(cache_dir)
+    given = found.read_options({key: str(v) for key, v in options.items() if v is not None})
+
+    def load(place: Path) -> Run:
+        traces = [RunTrace.load(file, cache) for file in found.trace_files(place)]
+        return Run(traces, cache, place, options=given)
+
+    return found.build(*[load(Path(p).expanduser()) for p in (path, baseline) if p is not None])
 
 
 def _cache(folder: _Path | None) -> Cache:

@@ -81,7 +81,7 @@ function describeHidden(row) {
  * @param {(row: TableRow) => string} describe
  * @param {(row: TableRow) => void} open
  */
-function barChart(rows, name, segmentsOf, describe, open) {
+export function barChart(rows, name, segmentsOf, describe, open) {
   const totalUs = (/** @type {TableRow} */ row) =>
     segmentsOf(row).reduce((sum, s) => sum + s.timeUs, 0);
   const longestUs = Math.max(...rows.map(totalUs)) || 1;

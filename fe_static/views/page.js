@@ -1,87 +1,90 @@
-// A page of charts and tables about a run. It fills in as the run's traces are indexed.
+// A page of charts and tables about a run or one trace. It fills in as traces are indexed.
 
 import { get, messageOf } from "../api.js";
 import { element, fill } from "../dom.js";
 import { formatCount } from "../format.js";
-import { bandwidthChart } from "./bandwidth.js";
-import { overlapBars, stepsChart, stragglerBars } from "./bars.js";
+import { readUrlState } from "../host.js";
+import { showOnTimeline } from "../navigation.js";
+import { SCOPE_KEYS, ScopeBar, scopeParameters } from "./scope.js";
 import { TableSection } from "./table.js";
 
 /** @import {Parameters} from "../api.js" */
-/** @import {Place, Run, TableReply, TableRow} from "../types.js" */
+/** @import {Place, Run, TableReply, TableRow, TraceEntry} from "../types.js" */
 /** @import {TableOptions} from "./table.js" */
 
 /**
  * @typedef {object} Context
  * @property {Run} run
+ * @property {Run[]} runs
+ * @property {TraceEntry | undefined} trace the one chosen in the toolbar
+ * @property {Parameters} parameters sent with each table; a `trace` of "" asks for the whole run
  * @property {(view: string, parameters?: Parameters) => Promise<TableReply | null>} table
- *   null on failure
+ *   null on failure, which the page then shows
  * @property {(row: TableRow) => void} open shows the row's place on the timeline
  *
  * @typedef {(context: Context) => Promise<Node[]>} Chart
+ *
+ * @typedef {object} PageSpec
+ * @property {string} lead the view whose notes head the page
+ * @property {(TableOptions | Chart)[]} sections
+ * @property {boolean} [isOfTrace] about the chosen trace, and not the whole run
+ * @property {boolean} [isScoped] can be narrowed to a step or a range
+ * @property {boolean} [needsNoTrace] has something to show for a run without traces
+ * @property {string[]} [urlKeys] when one of them changes, the page is made anew
+ * @property {(context: Context) => HTMLElement} [controls] above the notes; may add `parameters`
+ * @property {string[]} [styles] style sheets, by their path in fe_static
  */
-
-/**
- * `lead` is the view whose notes head the page.
- * @type {Record<string, {lead: string, sections: (TableOptions | Chart)[]}>}
- */
-export const PAGES = {
-  overlap: {
-    lead: "overlap",
-    sections: [
-      overlapBars,
-      stepsChart,
-      { view: "exposed", title: "Longest exposed communication", pageRows: 10 },
-      { view: "overlap", title: "Each device", hidden: ["start_us"] },
-      { view: "overlap-steps", title: "Each step", hidden: ["start_us"], explainsAbsence: true },
-    ],
-  },
-  collectives: {
-    lead: "collective-groups",
-    sections: [
-      bandwidthChart,
-      { view: "collective-groups", title: "By type, group and size", hidden: ["file"] },
-      { view: "collectives", title: "Each call", hidden: ["name", "seq", "dtype", "caveat"] },
-      { view: "nccl-tests", title: "nccl-tests", pageRows: 10, explainsAbsence: true },
-    ],
-  },
-  stragglers: {
-    lead: "stragglers",
-    sections: [stragglerBars, { view: "stragglers", title: "Each rank" }],
-  },
-  summary: { lead: "summary", sections: [{ view: "summary", pageRows: 100 }] },
-};
 
 export class Page {
   root = element("div", { className: "page" });
+  #controls = element("div", { className: "controls" });
   #notes = element("div", { className: "notes", role: "status" });
   #closed = new AbortController();
-  #lead;
+  #spec;
   #context;
+  #scopeBar;
   #sections;
+  #hasControls = false;
   #tracesShown = "";
   #isLoading = false;
   #scrollPx = 0;
 
-  /** @param {string} name @param {Run} run @param {(place: Place) => void} onOpen */
-  constructor(name, run, onOpen) {
-    this.#lead = PAGES[name].lead;
+  /**
+   * Pages with one key show the same.
+   * @param {string} name @param {PageSpec} spec @param {Run} run @param {TraceEntry} [trace]
+   */
+  static keyOf(name, { isOfTrace, isScoped, urlKeys = [] }, run, trace) {
+    const state = [...(isScoped ? SCOPE_KEYS : []), ...urlKeys].map(readUrlState);
+    return JSON.stringify([name, run.name, isOfTrace && trace?.id, state]);
+  }
+
+  /** @param {PageSpec} spec @param {Run} run @param {TraceEntry} [trace] */
+  constructor(spec, run, trace) {
+    this.#spec = spec;
     /** @type {Context} */
     const context = {
       run,
+      runs: [run],
+      trace,
+      parameters: {
+        run: run.name,
+        ...(spec.isOfTrace && trace && { trace: trace.id }),
+        ...(spec.isScoped && scopeParameters()),
+      },
       table: (view, parameters) => this.#table(view, parameters),
       open: (row) => {
-        const trace = context.run.traces.find(({ file }) => file === row.file);
-        if (trace) onOpen({ traceId: trace.id, ...placeOf(row) });
+        const shown = context.run.traces.find(({ file }) => file === row.file) ?? trace;
+        if (shown) showOnTimeline({ traceId: shown.id, ...placeOf(row) });
       },
     };
     this.#context = context;
-    this.#sections = PAGES[name].sections.map((section) => {
+    this.#scopeBar = spec.isScoped ? new ScopeBar(context) : null;
+    this.#sections = spec.sections.map((section) => {
       if (typeof section !== "function") return new TableSection(section, context);
       const root = element("section");
       return { root, load: async () => fill(root, ...(await section(context))) };
     });
-    fill(this.root, this.#notes, ...this.#sections.map(({ root }) => root));
+    fill(this.root, this.#controls, this.#notes, ...this.#sections.map(({ root }) => root));
   }
 
   /** The next `update` opens it again, as it was left. */
@@ -91,38 +94,59 @@ export class Page {
     this.#closed.abort();
   }
 
-  /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button */
-  async update(run, isForced) {
-    this.#context.run = run;
+  /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button @param {Run[]} runs */
+  async update(run, isForced, runs) {
+    const context = this.#context;
+    const trace = run.traces.find(({ id }) => id === context.trace?.id);
+    Object.assign(context, { run, runs, trace });
+    if (!this.#hasControls) {
+      fill(this.#controls, this.#scopeBar?.root, this.#spec.controls?.(context));
+      this.#hasControls = true;
+    }
     if (this.#closed.signal.aborted) {
       this.#closed = new AbortController();
       this.root.scrollTop = this.#scrollPx;
     }
     if (isForced) this.#tracesShown = "";
-    const traces = run.traces.map(({ version, state }) => version + state).join();
-    if (this.#isLoading || traces === this.#tracesShown) return;
-    this.#tracesShown = traces;
+    const bar = this.#notes.querySelector("progress");
+    if (bar && trace) bar.value = trace.progress;
+    const baseline = runs.find(({ name }) => name === context.parameters.baseline_run);
+    const states = [...run.traces, ...(baseline?.traces ?? [])].map((t) => t.version + t.state);
+    if (this.#isLoading || `${run.name} ${states}` === this.#tracesShown) return;
+    this.#tracesShown = `${run.name} ${states}`;
     this.#isLoading = true;
     this.root.ariaBusy = "true";
-    const lead = await this.#table(this.#lead, { limit: 0 });
-    if (lead) {
-      this.#showNotes(lead);
-      for (const section of this.#sections) await section.load();
+    try {
+      await this.#load();
+    } finally {
+      this.#isLoading = false;
+      this.root.ariaBusy = "false";
     }
-    this.#isLoading = false;
-    this.root.ariaBusy = "false";
   }
 
-  /** @param {TableReply} lead */
-  #showNotes({ pending, notes, errors }) {
-    // Of no trace at all, the view would say that there is no communication.
-    const isAnyRead = pending + errors.length < this.#context.run.traces.length;
+  async #load() {
+    const [lead] = await Promise.all([
+      this.#table(this.#spec.lead, { limit: 0 }),
+      this.#scopeBar?.load(),
+    ]);
+    if (!lead) return;
+    const { pending, notes, errors } = lead;
+    const { run, trace } = this.#context;
+    const traces = this.#spec.isOfTrace && trace ? 1 : run.traces.length;
+    // Of no trace at all, a view would say that there is nothing in it.
+    const isAnyRead = !traces || pending + errors.length < traces;
+    const awaited = traces === 1 && trace ? trace.file : formatCount(pending, "trace");
     fill(
       this.#notes,
-      pending > 0 && element("p", {}, `Still indexing ${formatCount(pending, "trace")}.`),
+      pending > 0 && element("p", {}, `Still indexing ${awaited}.`),
+      pending > 0 && !isAnyRead && element("progress", { value: trace?.progress ?? 0 }),
       ...(isAnyRead ? notes : []).map((note) => element("p", {}, note)),
       ...errors.map((error) => element("p", { className: "error" }, `Left out: ${error}`)),
     );
+    for (const section of this.#sections) {
+      if (isAnyRead || this.#spec.needsNoTrace) await section.load();
+      else fill(section.root);
+    }
   }
 
   /**
@@ -132,7 +156,7 @@ export class Page {
   async #table(view, parameters) {
     const { signal } = this.#closed;
     try {
-      return await get("table", { view, run: this.#context.run.name, ...parameters }, signal);
+      return await get("table", { view, ...this.#context.parameters, ...parameters }, signal);
     } catch (error) {
       this.#tracesShown = ""; // so that the next poll tries again
       if (!signal.aborted)
@@ -143,7 +167,7 @@ export class Page {
 }
 
 /** @param {TableRow} row @returns {Omit<Place, "traceId">} */
-function placeOf(row) {
+export function placeOf(row) {
   const lengthUs = row.span_us ?? row.exposed_us;
   const place = { eventId: row.event_id ?? undefined, device: row.device };
   if (typeof row.start_us !== "number" || !lengthUs) return place;

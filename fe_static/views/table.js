@@ -1,137 +1,187 @@
-// Shows any view's Table, a page at a time. The server sorts it and writes its CSV.
+// Shows any view's Table, a page at a time. The server filters and sorts it, and writes its CSV.
 
 import { routeUrl } from "../api.js";
 import { element, fill } from "../dom.js";
-import { formatCount, formatValue, sentenceCase } from "../format.js";
+import { formatCount } from "../format.js";
+import { cell, headingOf } from "./cells.js";
 import { ranksSuffice } from "./parts.js";
 
-/** @import {Cell, Column, TableReply, TableRow} from "../types.js" */
+/** @import {Parameters} from "../api.js" */
+/** @import {Column, TableReply, TableRow} from "../types.js" */
 /** @import {Context} from "./page.js" */
 
 /**
  * @typedef {object} TableOptions
  * @property {string} view
  * @property {string} [title]
+ * @property {Parameters} [parameters] beside the page's
+ * @property {Record<string, Partial<TableOptions>>} [variants] options to choose among, by label
  * @property {string[]} [hidden] columns left to the CSV file
+ * @property {Record<string, string>} [headings] by column, where its name would not do
+ * @property {Record<string, string>} [names] columns of long names, and their events' kind
+ * @property {(row: TableRow, context: Context) => Promise<Node[]>} [detail] opens under a row
+ * @property {(row: TableRow, context: Context) => void} [open] instead of the usual link
  * @property {number} [pageRows]
  * @property {boolean} [explainsAbsence] shows its own notes; otherwise it hides when empty
  */
 
-/** @type {Record<string, string>} */
-const HEADINGS = {
-  algbw_gbps: "Algorithm bw",
-  busbw_gbps: "Bus bw",
-  in_place_busbw_gbps: "In-place bus bw",
-  overlap_pct: "Hidden",
-  overlap_us: "Overlapped",
-  of_expected_pct: "Of nccl-tests",
-  bytes: "Size",
-};
-
-/** What an empty cell means, where it is not "unknown". @type {Record<string, string>} */
-const BLANKS = { device: "CPU", step: "none" };
+const TYPING_PAUSE_MS = 150;
 
 export class TableSection {
   root = element("section");
-  #options;
+  #given;
   #context;
+  #variant;
   #offset = 0;
   #loads = 0;
   /** @type {{sort?: string, descending?: number}} */
   #order = {};
+  #filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
+  #caption = element("p", { className: "caption" });
+  #header = element("header");
+  #notes = element("div", { className: "caption" });
+  #sheet = element("div", { className: "sheet" });
 
   /** @param {TableOptions} options @param {Context} context */
   constructor(options, context) {
-    this.#options = { pageRows: 20, ...options };
+    this.#given = options;
     this.#context = context;
+    this.#variant = Object.keys(options.variants ?? {})[0];
+    let timer = 0;
+    this.#filter.oninput = () => {
+      clearTimeout(timer);
+      timer = setTimeout(() => this.#loadFrom(0), TYPING_PAUSE_MS);
+    };
+    const heading = options.title && element("h2", {}, options.title);
+    fill(this.#header, heading, options.variants && this.#variants(), this.#filter, this.#caption);
+  }
+
+  get #options() {
+    return { pageRows: 20, ...this.#given, ...this.#given.variants?.[this.#variant] };
+  }
+
+  get #parameters() {
+    return { ...this.#options.parameters, ...this.#order, filter: this.#filter.value };
   }
 
   async load() {
     const { view, pageRows } = this.#options;
     const load = ++this.#loads;
     const paging = { offset: this.#offset, limit: pageRows };
-    const table = await this.#context.table(view, { ...this.#order, ...paging });
-    if (!table || load !== this.#loads) return;
-    if (table.rows.length || !this.#offset) return this.#show(table);
-    this.#offset = 0; // the run has shrunk
+    this.root.ariaBusy = "true";
+    const table = await this.#context.table(view, { ...this.#parameters, ...paging });
+    if (load !== this.#loads) return;
+    this.root.ariaBusy = "false";
+    if (table && !table.rows.length && this.#offset)
+      await this.#loadFrom(0); // the run has shrunk
+    else if (table) this.#show(table);
+  }
+
+  /** @param {number} offset */
+  async #loadFrom(offset) {
+    this.#offset = offset;
     await this.load();
+  }
+
+  #variants() {
+    const buttons = Object.keys(this.#given.variants ?? {}).map((label) => {
+      const onclick = () => {
+        for (const each of buttons) each.ariaPressed = `${each.textContent === label}`;
+        [this.#variant, this.#order] = [label, {}];
+        this.#loadFrom(0);
+      };
+      return element("button", { onclick, ariaPressed: `${label === this.#variant}` }, label);
+    });
+    return element("span", { className: "variants", role: "group" }, ...buttons);
   }
 
   /** @param {TableReply} table */
   #show(table) {
-    const { title, explainsAbsence } = this.#options;
-    const focused = this.root.querySelector(":focus")?.textContent;
-    const scrollPx = this.root.querySelector(".sheet")?.scrollLeft ?? 0;
-    const heading = title && element("h2", {}, title);
-    const notes = explainsAbsence ? table.notes.map((note) => element("p", {}, note)) : [];
-    if (!table.total) return fill(this.root, notes.length > 0 && heading, ...notes);
+    const { explainsAbsence, variants, pageRows } = this.#options;
+    const notes = explainsAbsence ? table.notes : [];
+    const isFirstVariant = this.#variant === Object.keys(variants ?? {})[0];
+    if (!table.unfiltered && !notes.length && isFirstVariant) return fill(this.root);
+    const focused = this.root.querySelector("button:focus")?.textContent;
     const columns = table.columns.filter((column) => this.#isShown(column, table));
     const hasLinks = table.columns.some(({ name }) => name === "file");
     const headings = columns.map((column) => this.#heading(column));
-    const body = table.rows.map((row) =>
-      element("tr", {}, hasLinks && this.#link(row), ...columns.map((c) => cell(c, row[c.name]))),
-    );
-    const head = element("thead", {}, element("tr", {}, hasLinks && element("td"), ...headings));
-    fill(
-      this.root,
-      element("header", {}, heading, this.#caption(table)),
-      ...notes,
-      element(
-        "div",
-        { className: "sheet" },
-        element("table", {}, head, element("tbody", {}, ...body)),
-      ),
-    );
+    const hasActions = hasLinks || Boolean(this.#options.detail);
+    const head = element("thead", {}, element("tr", {}, hasActions && element("td"), ...headings));
+    const body = element("tbody", {}, ...table.rows.map((r) => this.#row(r, columns, hasLinks)));
+    fill(this.#sheet, table.unfiltered > 0 && element("table", {}, head, body));
+    fill(this.#notes, ...notes.map((note) => element("p", {}, note)));
+    fill(this.#caption, ...(table.unfiltered ? this.#describe(table) : []));
+    this.#filter.hidden = table.unfiltered <= Math.min(10, pageRows) && !this.#filter.value;
+    if (!this.root.contains(this.#header)) fill(this.root, this.#header, this.#notes, this.#sheet);
     const again = [...this.root.querySelectorAll("button")].find((b) => b.textContent === focused);
     again?.focus({ preventScroll: true });
-    const sheet = this.root.querySelector(".sheet");
-    if (sheet) sheet.scrollLeft = scrollPx;
   }
 
   /** @param {Column} column @param {TableReply} table */
   #isShown({ name }, { empty }) {
-    const { hidden, view } = this.#options;
+    const { hidden, view, parameters } = this.#options;
     if (name === "event_id" || hidden?.includes(name)) return false;
     const { run } = this.#context;
-    if (name === "file" && view !== "summary") return run.traces.length > 1 && !ranksSuffice(run);
+    if (name === "file" && view !== "summary") {
+      const isOfTrace = { ...this.#context.parameters, ...parameters }.trace;
+      return !isOfTrace && run.traces.length > 1 && !ranksSuffice(run);
+    }
     return !empty.includes(name);
   }
 
+  /** @param {TableRow} row @param {Column[]} columns @param {boolean} hasLinks */
+  #row(row, columns, hasLinks) {
+    const { names, open, detail } = this.#options;
+    const onclick = () => (open ? open(row, this.#context) : this.#context.open(row));
+    const link = element(
+      "button",
+      { className: "link", title: "On the timeline", onclick },
+      "Show",
+    );
+    const cells = columns.map((column) => cell(column, row[column.name], names?.[column.name]));
+    const line = element("tr", {}, ...cells);
+    if (hasLinks || detail) {
+      const opener = detail && this.#opener(line, () => detail(row, this.#context));
+      line.prepend(element("td", {}, opener, hasLinks && row.file !== null && link));
+    }
+    return line;
+  }
+
+  /** @param {HTMLTableRowElement} line @param {() => Promise<Node[]>} content */
+  #opener(line, content) {
+    const button = element("button", { className: "opener", ariaLabel: "Details" });
+    const box = element("div");
+    const under = element("tr", { className: "detail" }, element("td", { colSpan: 99 }, box));
+    button.ariaExpanded = "false";
+    button.onclick = async () => {
+      button.ariaExpanded = `${!under.isConnected}`;
+      if (under.isConnected) return under.remove();
+      line.after(under);
+      if (!box.hasChildNodes()) fill(box, ...(await content()));
+    };
+    return button;
+  }
+
   /** @param {TableReply} table */
-  #caption({ rows, total, pending, errors }) {
+  #describe({ rows, total, pending, errors }) {
     const { view, pageRows } = this.#options;
     const turn = (/** @type {string} */ text, /** @type {number} */ offset) => {
-      const onclick = () => {
-        this.#offset = offset;
-        this.load();
-      };
+      const onclick = () => this.#loadFrom(offset);
       return element("button", { onclick, disabled: offset < 0 || offset >= total }, text);
     };
     const isPaged = total > rows.length;
-    const last = formatCount(this.#offset + rows.length);
-    const href = routeUrl("table", {
-      view,
-      run: this.#context.run.name,
-      ...this.#order,
-      format: "csv",
-    });
-    return element(
-      "p",
-      { className: "caption" },
-      element(
-        "span",
-        {},
-        isPaged && `${formatCount(this.#offset + 1)}–${last} of `,
-        formatCount(total, "row"),
-      ),
+    const range = `${formatCount(this.#offset + 1)}–${formatCount(this.#offset + rows.length)} of `;
+    const all = { view, ...this.#context.parameters, ...this.#parameters, format: "csv" };
+    return [
+      element("span", {}, isPaged && range, formatCount(total, "row")),
       isPaged && turn("Previous", this.#offset - pageRows),
       isPaged && turn("Next", this.#offset + pageRows),
       element(
         "a",
-        { href, download: `${view}.csv` },
+        { href: routeUrl("table", all), download: `${view}.csv` },
         `Download CSV${pending || errors.length ? " (partial)" : ""}`,
       ),
-    );
+    ];
   }
 
   /** @param {Column} column */
@@ -141,37 +191,17 @@ export class TableSection {
     const onclick = () => {
       const descending = ariaSort ? ariaSort === "ascending" : unit !== null;
       this.#order = { sort: name, descending: Number(descending) };
-      this.#offset = 0;
-      this.load();
+      this.#loadFrom(0);
     };
-    const text = HEADINGS[name] ?? sentenceCase(name.replace(/_(us|pct|gbps)$/, ""));
+    const text = this.#options.headings?.[name] ?? headingOf(name);
     const button = element("button", { title: meaning, onclick }, text);
     return element("th", { className: unit ? "number" : "", ariaSort }, button);
   }
-
-  /** @param {TableRow} row */
-  #link(row) {
-    const onclick = () => this.#context.open(row);
-    const link = element(
-      "button",
-      { className: "link", title: "On the timeline", onclick },
-      "Show",
-    );
-    return element("td", {}, link);
-  }
 }
 
-/** @param {Column} column @param {Cell} value */
-function cell({ name, unit }, value) {
-  if (Array.isArray(value)) {
-    if (typeof value[0] !== "string") return element("td", {}, value.join(", "));
-    return element("td", { className: "prose" }, ...value.map((v) => element("p", {}, `${v}`)));
-  }
-  if (typeof value === "number" && unit) {
-    const title = unit === "count" ? "" : `${value} ${unit}`;
-    return element("td", { className: "number", title }, formatValue(value, unit));
-  }
-  const text =
-    typeof value === "boolean" ? (value ? "yes" : "no") : `${value ?? BLANKS[name] ?? ""}`;
-  return element("td", { className: text.length > 40 ? "prose" : "" }, text);
+/** A table inside a chart or a row's detail. @param {TableOptions} options @param {Context} context */
+export async function loadedTable(options, context) {
+  const section = new TableSection(options, context);
+  await section.load();
+  return section.root;
 }

@@ -31,6 +31,13 @@ class Logdir(NamedTuple):
     name: str | None = None
 
 
+class Place(NamedTuple):
+    """Where a run lies."""
+
+    folder: Path
+    logdir: Path
+
+
 class Status(NamedTuple):
     state: Literal["unindexed", "indexing", "ready", "failed"]
     progress: float
@@ -55,6 +62,7 @@ class Catalog:
         self._indexer, self._finder = Indexer(cache, max_processes), Finder()
         self._lock = threading.RLock()
         self._entries: dict[str, Entry] = {}
+        self.places: dict[str, Place] = {}
         self._open: OrderedDict[str, StoredTrace] = OrderedDict()
         self._scan: threading.Thread | None = None
         self._next_scan_at_s = 0.0
@@ -72,10 +80,11 @@ class Catalog:
             scan.join(_SCAN_WAIT_S)
 
     def runs(self) -> dict[str, list[Entry]]:
-        runs: dict[str, list[Entry]] = {}
+        """A run that holds only results, such as a plan, has no entries."""
         with self._lock:
+            runs = {name: list[Entry]() for name in sorted(self.places, key=natural_key)}
             entries = list(self._entries.values())
-        for entry in sorted(entries, key=lambda each: (natural_key(each.run), each.file.order)):
+        for entry in sorted(entries, key=lambda each: each.file.order):
             runs.setdefault(entry.run, []).append(entry)
         return runs
 
@@ -139,16 +148,19 @@ class Catalog:
         self._indexer.ask_for(entry.file.path, entry.key)
 
     def _scan_logdirs(self) -> None:
-        started_s, found = time.monotonic(), set[str]()
+        started_s, found, places = time.monotonic(), set[str](), dict[str, Place]()
         try:
             for logdir in self.logdirs:
                 for folder, files in self._finder.walk(logdir.path):
                     run = _run_name(logdir, folder)
+                    with self._lock:
+                        places[run] = self.places[run] = Place(folder, logdir.path)
                     found.update(self._note(run, file).id for file in files)
         except Exception:  # keep what is known; the next scan tries again
             _log.exception("could not scan the logdir")
         else:
             with self._lock:
+                self.places = places
                 self._entries = {key: e for key, e in self._entries.items() if key in found}
                 self._indexer.keep_only({entry.key for entry in self._entries.values()})
         self.has_scanned = True

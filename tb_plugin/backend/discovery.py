@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,15 +12,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
-from tb_plugin.backend.readers import kineto
-from tb_plugin.backend.readers.kineto import Identity
+from tb_plugin.backend.readers import formats
+from tb_plugin.backend.readers.formats import Identity
 from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
+from tb_plugin.backend.readers.torchrec import looks_like_plan_log
 
 _HANDLER_NAME = re.compile(
     r"(?P<worker>.+?)(?:\.(?P<span>[0-9]+))?\.pt\.trace\.json(?:\.gz)?", re.S
 )
 _EXTENSIONS = re.compile(r"(?<=.)(?:\.trace)?(?:\.json)?(?:\.gz)?$")
 _UNKNOWN = Identity(rank=None, world_size=None, synthetic=False)
+
+Recogniser = Callable[[Path], bool]
+# A folder that holds only these is a run too.
+_RESULTS: tuple[Recogniser, ...] = (looks_like_nccl_tests, looks_like_plan_log)
 
 
 class Stamp(NamedTuple):
@@ -59,7 +64,7 @@ class Finder:
         self._seen: dict[Path, tuple[Stamp, Identity | None]] = {}
 
     def walk(self, root: Path) -> Iterator[tuple[Path, list[TraceFile]]]:
-        """Each folder that holds traces: first those inside `root`, then those behind symlinks.
+        """Each folder with traces or results: first those in `root`, then those behind symlinks.
 
         A link is followed once, and never to a folder that holds it or `root`, so no tangle of
         links can make the walk long.
@@ -74,7 +79,7 @@ class Finder:
                 for path, status in entries
                 if stat.S_ISREG(status.st_mode) and (trace := self._recognise(path, status))
             ]
-            if traces:
+            if traces or any(_files_among(entries, recognise) for recognise in _RESULTS):
                 yield folder, sorted(traces, key=lambda trace: trace.order)
             inner = [path for path, status in entries if stat.S_ISDIR(status.st_mode)]
             for path in sorted(inner, key=lambda path: natural_key(path.name), reverse=True):
@@ -97,7 +102,7 @@ class Finder:
             identity = _UNKNOWN if _HANDLER_NAME.fullmatch(path.name) else None
             with suppress(OSError):  # which may pass, and so is not remembered
                 with suppress(FormatError):
-                    identity = kineto.peek(path)
+                    identity = formats.peek(path)
                 self._seen[path] = (stamp, identity)
         return None if identity is None else TraceFile(path, stamp, identity)
 
@@ -118,20 +123,35 @@ def find_traces(path: Path) -> list[Path]:
     return list(found.values())
 
 
-def find_benchmarks(path: Path, folders: Iterable[Path] = ()) -> list[Path]:
-    """The nccl-tests results in a folder, and in the folders of a run's traces."""
+def is_trace(path: Path) -> bool:
+    try:
+        formats.peek(path)
+    except (OSError, FormatError):
+        return False
+    return True
+
+
+def find_files(folders: Iterable[Path], recognise: Recogniser) -> list[Path]:
+    """The files of one sort that lie in some folders. Each state of a file is looked at once."""
     return [
         file
-        for folder in dict.fromkeys([path, *folders])
-        for file, status in sorted(_list_folder(folder), key=lambda entry: entry[0])
-        if stat.S_ISREG(status.st_mode) and _is_benchmark(file, Stamp.of(status))
+        for folder in dict.fromkeys(folders)
+        for file in _files_among(_list_folder(folder), recognise)
     ]
 
 
-@lru_cache(maxsize=2**16)
-def _is_benchmark(path: Path, stamp: Stamp) -> bool:
+def _files_among(entries: list[tuple[Path, os.stat_result]], recognise: Recogniser) -> list[Path]:
+    return sorted(
+        file
+        for file, status in entries
+        if stat.S_ISREG(status.st_mode) and _is_recognised(file, Stamp.of(status), recognise)
+    )
+
+
+@lru_cache(maxsize=2**17)
+def _is_recognised(path: Path, stamp: Stamp, recognise: Recogniser) -> bool:
     try:
-        return not _HANDLER_NAME.fullmatch(path.name) and looks_like_nccl_tests(path)
+        return not _HANDLER_NAME.fullmatch(path.name) and recognise(path)
     except OSError:
         return False
 

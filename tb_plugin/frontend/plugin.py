@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ from tensorboard.plugins import base_plugin
 from tb_plugin.backend.catalog import Catalog, Logdir
 from tb_plugin.backend.readers.chrome.stream import usable_cores
 from tb_plugin.backend.store.cache import Cache, speed_notices
-from tb_plugin.frontend.http import Application
-from tb_plugin.frontend.routes import Routes
+from tb_plugin.frontend.execution_trace import execution_trace_handlers
+from tb_plugin.frontend.http import Application, Handler, application
+from tb_plugin.frontend.runs import serve_runs
 from tb_plugin.frontend.static import static_routes
+from tb_plugin.frontend.tables import TableRoute
+from tb_plugin.frontend.timeline import TimelineRoutes
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _NAMED = re.compile(r"(?P<name>[^:/][^:]*):(?P<path>(?!//|\\).+)")
@@ -34,7 +38,7 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
                 logdirs.append(Logdir(Path(os.path.abspath(os.path.expanduser(path))), name))  # noqa: PTH100, PTH111
         max_indexers = flag("profiler_max_indexers") or min(4, max(2, usable_cores() // 4))
         self._catalog = Catalog(logdirs, Cache(flag("profiler_cache_dir")), max_indexers)
-        self._routes = Routes(self._catalog, notices)
+        self._notices = notices
 
     def is_active(self) -> bool:
         self._catalog.refresh()
@@ -42,7 +46,13 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return not self._catalog.has_scanned or bool(self._catalog.runs())
 
     def get_plugin_apps(self) -> dict[str, Application]:
-        return self._routes.applications() | static_routes()
+        handlers: dict[str, Handler] = {
+            "/runs": partial(serve_runs, self._catalog, self._notices),
+            "/table": TableRoute(self._catalog).serve,
+            **TimelineRoutes(self._catalog).handlers(),
+            **execution_trace_handlers(self._catalog),
+        }
+        return {route: application(each) for route, each in handlers.items()} | static_routes()
 
     def frontend_metadata(self) -> Any:
         return base_plugin.FrontendMetadata(es_module_path="/static/main.js", tab_name="Profiler")

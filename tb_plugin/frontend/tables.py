@@ -1,58 +1,65 @@
-"""The `table` route: any view of a run, sorted, and paged or as CSV."""
+"""The `table` route: any view of a run or a trace, filtered, sorted, and paged or as CSV."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from werkzeug import Request, Response
 
 from tb_plugin.backend.catalog import Catalog
-from tb_plugin.backend.discovery import find_benchmarks, printable
 from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.memo import Memo
 from tb_plugin.backend.views import find_view
-from tb_plugin.backend.views.run import Run, RunTrace
-from tb_plugin.frontend.http import (
-    NotFoundError,
-    flag_parameter,
-    integer_parameter,
-    json_reply,
-    text_parameter,
-)
+from tb_plugin.backend.views.table import Table, unknown_columns
+from tb_plugin.frontend.http import flag_parameter, integer_parameter, json_reply, text_parameter
+from tb_plugin.frontend.runs import RequestedRun, requested_run
+
+_MOST_TABLES = 48
 
 
-def serve_table(catalog: Catalog, request: Request) -> Response:
-    view = find_view(name := text_parameter(request, "view"))
-    if (output_format := request.args.get("format", "json")) not in ("json", "csv"):
-        raise OptionError("format must be json or csv")
-    if (entries := catalog.runs().get(text_parameter(request, "run"))) is None:
-        raise NotFoundError("run is not the name of any run in the logdir")
-    folder = entries[0].file.path.parent
-    # As the files are now: a changed one must go to an indexer, and not be indexed here.
-    entries = [catalog.entry(entry.id) or entry for entry in entries]
-    catalog.index_in_background(entries)
-    statuses = [catalog.status(entry) for entry in entries]
-    traces = [
-        RunTrace(printable(entry.file.path.name), entry.file.path, entry.facts, catalog.cache)
-        for entry, status in zip(entries, statuses, strict=True)
-        if status.state == "ready" and entry.facts
-    ]
-    table = view.build(Run(traces, lambda: find_benchmarks(folder)))
-    if column := request.args.get("sort"):
-        table = table.sorted_by(column, descending=flag_parameter(request, "descending"))
-    if output_format == "csv":
-        disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
-        return Response(table.to_csv(), headers=disposition, mimetype="text/csv")
-    offset, limit = _row_count(request, "offset", 0), _row_count(request, "limit", len(table))
-    errors = [status.error for status in statuses if status.error]
-    return json_reply(
-        {
-            "columns": [asdict(column) for column in table.columns],
-            "rows": list(table.page(offset, limit)),
-            "empty": [c.name for c in table.columns if all(v is None for v in table[c.name])],
-            "total": len(table),
-            "notes": table.notes,
-            "errors": errors,
-            "pending": len(entries) - len(traces) - len(errors),
-        }
-    )
+class TableRoute:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._tables = catalog, Memo[Table](_MOST_TABLES)
+
+    def serve(self, request: Request) -> Response:
+        name = text_parameter(request, "view")
+        if (output_format := request.args.get("format", "json")) not in ("json", "csv"):
+            raise OptionError("format must be json or csv")
+        whole, runs = self._build(name, request)
+        table = whole.filtered(text) if (text := request.args.get("filter")) else whole
+        if column := request.args.get("sort"):
+            table = table.sorted_by(column, descending=flag_parameter(request, "descending"))
+        if output_format == "csv":
+            disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
+            return Response(table.to_csv(), headers=disposition, mimetype="text/csv")
+        offset, limit = _row_count(request, "offset", 0), _row_count(request, "limit", len(table))
+        return json_reply(
+            {
+                "columns": [asdict(column) for column in table.columns],
+                "rows": list(table.page(offset, limit)),
+                "empty": unknown_columns(whole),
+                "total": len(table),
+                "unfiltered": len(whole),
+                "notes": table.notes,
+                "errors": list(dict.fromkeys(error for each in runs for error in each.errors)),
+                "pending": sum(each.pending for each in runs),
+            }
+        )
+
+    def _build(self, name: str, request: Request) -> tuple[Table, list[RequestedRun]]:
+        """Options that the view lacks are ignored, so a page sends its scope to all its views."""
+        view = find_view(name, may_be_private=True)
+        names = [option.name for option in view.options if not option.is_path]
+        texts = {key: request.args[key] for key in names if key in request.args}
+        options = view.read_options(texts)
+        prefixes = ("", "baseline_") if view.needs_baseline else ("",)
+        runs = [requested_run(self._catalog, request, prefix) for prefix in prefixes]
+
+        def build() -> Table:
+            return view.build(*[replace(each.run, options=options) for each in runs])
+
+        if view.reads_other_files:
+            return build(), runs
+        versions = [tuple((entry.id, entry.key) for entry in each.entries) for each in runs]
+        return self._tables.get((name, *texts.items(), *versions), build), runs
 
 
 def _row_count(request: Request, name: str, default: int) -> int:

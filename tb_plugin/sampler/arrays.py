@@ -50,3 +50,8 @@ def prefix_sums(values: Ints) -> Ints:
     sums = np.zeros(len(values) + 1, np.int64)
     np.cumsum(values, out=sums[1:])
     return sums
+
+
+def sum_by(group: Ints, values: Array, groups: int) -> Ints:
+    """The sum of each group's whole values, exact up to 2^53, which is 104 days in ns."""
+    return np.bincount(group, values, groups).astype(np.int64)

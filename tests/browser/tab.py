@@ -21,7 +21,8 @@ class Tab:
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._note_message)
         page.on("request", self._note_request)
-        page.goto(f"{server.url}#profiler{state}")
+        view = "" if "profiler_view" in state else "&profiler_view=timeline"
+        page.goto(f"{server.url}#profiler{view}{state}")
         self.frame = page.frame_locator("iframe")
         self.plot = self.frame.locator("canvas.plot")
         self.status = self.frame.locator("footer")

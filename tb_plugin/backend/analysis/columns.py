@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tb_plugin.backend.args import Arg, PickedArgs
 from tb_plugin.backend.model import Events, Process, Thread
 from tb_plugin.sampler.arrays import Bools, Ints
 
@@ -22,6 +23,7 @@ class Columns(Protocol):
     def threads(self) -> list[Thread]: ...
     def strings(self, positions: Ints) -> list[str]: ...
     def args_of(self, rows: Ints) -> list[dict[str, Any]]: ...
+    def pick_args(self, rows: Ints, *args: Arg) -> PickedArgs: ...
 
 
 def names_match(trace: Columns, rows: Ints, pattern: re.Pattern[str]) -> Bools:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match
+from tb_plugin.backend.model import OPERATORS, Kind, is_kind
 from tb_plugin.sampler.arrays import Ints
 
 STEP_NAME = re.compile(r"^ProfilerStep#([0-9]{1,18})$")
@@ -39,3 +40,18 @@ def find_steps(trace: Columns, operators: Ints) -> Steps:
     numbers = [int(name.partition("#")[2]) for name in trace.strings(events.name[rows])]
     start_ns = events.start_ns[rows]
     return Steps(np.array(numbers, np.int64), rows, start_ns, start_ns + events.duration_ns[rows])
+
+
+def find_marked_steps(trace: Columns, marker: str) -> Steps:
+    """The outermost events whose name holds `marker`, numbered from 0. The host's come first."""
+    events, pattern = trace.events, re.compile(re.escape(marker))
+    for kinds in (OPERATORS, [Kind.PYTHON_FRAME], [Kind.GPU_ANNOTATION], [Kind.KERNEL, Kind.OTHER]):
+        rows = np.flatnonzero(is_kind(events.kind, kinds))
+        if len(rows := rows[names_match(trace, rows, pattern)]):
+            break
+    rows = rows[np.lexsort((-events.duration_ns[rows], events.start_ns[rows]))]
+    end_ns = np.maximum.accumulate(events.start_ns[rows] + events.duration_ns[rows])
+    # Those that overlap, as on several threads, make one step.
+    firsts = np.flatnonzero(events.start_ns[rows] >= np.append(-1, end_ns)[:-1])
+    lasts = np.append(firsts, len(rows))[1:] - 1
+    return Steps(np.arange(len(firsts)), rows[firsts], events.start_ns[rows[firsts]], end_ns[lasts])

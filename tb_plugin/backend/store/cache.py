@@ -3,18 +3,18 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 import platformdirs
 
 from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
-from tb_plugin.backend.readers import kineto
+from tb_plugin.backend.readers import formats
 from tb_plugin.backend.readers.chrome.chunk import has_scanner
 from tb_plugin.backend.readers.spill import Scratch
-from tb_plugin.backend.store.container import DamagedIndexError
+from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
 from tb_plugin.backend.store.summary import Summary, summary_variant, write_summary
 from tb_plugin.backend.store.trace import FORMAT_VERSION, StoredTrace, write_trace
 
@@ -94,6 +94,23 @@ class Cache:
         except (OSError, DamagedIndexError):
             return None
 
+    def derive(
+        self, what: str, sources: Sequence[Path], write: Callable[[ContainerWriter], None]
+    ) -> Container:
+        """Something made from files, built once. `what` holds its version and its options."""
+        parts = "\n".join([what, *map(cache_key, sources)]).encode(errors="backslashreplace")
+        key = f"v{FORMAT_VERSION}-{hashlib.blake2b(parts, digest_size=16).hexdigest()}"
+        whole = self.folder / f"{key}.derived"
+        with suppress(OSError, DamagedIndexError):
+            return Container(whole)
+        with self._building(sources[0], key):
+            with suppress(OSError, DamagedIndexError):
+                return Container(whole)
+            with _publishing(whole) as partial, partial.open("wb") as file:
+                write(out := ContainerWriter(file))
+                out.finish()
+            return Container(whole)
+
     @contextmanager
     def _building(self, path: Path, key: str) -> Iterator[None]:
         """Holds the trace's lock, so whoever waited for it finds the work done."""
@@ -118,7 +135,7 @@ class Cache:
         summary_variant()  # a bad option should fail before the file is read
         with _publishing(whole := self._index_path(key)) as partial:
             with Scratch(self.folder) as scratch:
-                columns = kineto.read(
+                columns = formats.read(
                     path, scratch, lambda read: on_progress(_READING_SHARE * read)
                 )
             on_progress((1 + _READING_SHARE) / 2)

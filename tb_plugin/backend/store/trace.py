@@ -2,14 +2,12 @@
 
 from dataclasses import asdict, fields
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
-import orjson
-import zstandard
 
+from tb_plugin.backend.args import Arg, PickedArgs
 from tb_plugin.backend.model import (
     ArgsBlocks,
     Closers,
@@ -21,8 +19,8 @@ from tb_plugin.backend.model import (
     Thread,
     TraceColumns,
 )
-from tb_plugin.backend.readers.chrome.repair import salvage_args
-from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
+from tb_plugin.backend.store.args import parse_args, pick_args, read_texts
+from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
 from tb_plugin.sampler.counters import CounterLanes
@@ -30,7 +28,7 @@ from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 
 # Raise this whenever what is written here, or what a reader makes of a file, changes.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _Table = TypeVar("_Table", Events, Flows, Closers, ArgsBlocks, Pyramid)
 _ROW_REFERENCES = ("parent", "launch")
@@ -142,38 +140,16 @@ class StoredTrace:
         closer = int(np.searchsorted(self._closers.record, np.int32(records[0])))
         if self._closers.record[closer : closer + 1].tolist() == records:
             records.append(int(self._closers.end_record[closer]))
-        return [text.decode(errors="replace") for text in self._texts(np.array(records)) if text]
+        texts = read_texts(self._args, np.array(records))
+        return [text.decode(errors="replace") for text in texts if text]
 
     def args_of(self, rows: Ints) -> list[dict[str, Any]]:
-        """For analyses of many events: what can be read of each one's own args."""
-        return [_parse_args(text) for text in self._texts(self.events.record[rows])]
+        """What can be read of each event's own args. For very many events, use `pick_args`."""
+        return [parse_args(text) for text in read_texts(self._args, self.events.record[rows])]
 
-    def _texts(self, records: Ints) -> list[bytes]:
-        """Inflates each block once."""
-        order = np.argsort(records)
-        firsts = np.searchsorted(records[order], self._args.first_record).tolist()
-        texts = [b""] * len(records)
-        for block, (first, stop) in enumerate(pairwise([*firsts, len(records)])):
-            if first == stop:
-                continue
-            start, end = self._args.offset[block : block + 2]
-            try:
-                text = zstandard.decompress(self._args.compressed[start:end].tobytes())
-            except zstandard.ZstdError as error:
-                raise DamagedIndexError from error
-            ends = np.append(-1, np.flatnonzero(np.frombuffer(text, np.uint8) == 0))
-            for position in order[first:stop].tolist():
-                within = records[position] - self._args.first_record[block]
-                texts[position] = text[ends[within] + 1 : ends[within + 1]]
-        return texts
+    def pick_args(self, rows: Ints, *args: Arg) -> PickedArgs:
+        """Each call inflates the events' blocks, so ask for all that you need at once."""
+        return pick_args(self._args, self.events.record[rows], args)
 
     def _table(self, name: str, table: type[_Table]) -> _Table:
         return table(*[self._container.array(f"{name}.{field.name}") for field in fields(table)])
-
-
-def _parse_args(text: bytes) -> dict[str, Any]:
-    try:
-        args = orjson.loads(text or b"{}")
-    except orjson.JSONDecodeError:
-        return salvage_args(text.decode(errors="replace"))
-    return args if isinstance(args, dict) else {}

@@ -1,45 +1,51 @@
 """One module a view. Listing it here puts it in `tbtrace report`, in Python and in the routes."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.views import (
+    diff,
+    execution_trace,
+    horovod,
+    kernels,
+    memory,
+    modules,
+    operators,
+    overview,
+    plan,
+)
 from tb_plugin.backend.views.collectives import collective_groups, collectives
-from tb_plugin.backend.views.common import say_count
+from tb_plugin.backend.views.options import MARKER_OPTION, RANK_OPTION
 from tb_plugin.backend.views.overlap import exposed, overlap, overlap_by_step
-from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.steps import list_markers, list_steps
 from tb_plugin.backend.views.stragglers import stragglers
 from tb_plugin.backend.views.summary import summary
-from tb_plugin.backend.views.table import Table
+from tb_plugin.backend.views.view import View
 from tb_plugin.backend.views.yardstick import nccl_tests
 
-
-class View(NamedTuple):
-    tabulate: Callable[[Run], Table]
-    reads_traces: bool = True
-
-    def build(self, run: Run) -> Table:
-        table = self.tabulate(run)
-        generated = sum(trace.facts.synthetic for trace in run.traces) * self.reads_traces
-        if generated and all(column.name != "synthetic" for column in table.columns):
-            traces = say_count(generated, "synthetic trace")
-            table.notes.append(f"This is from {traces}, generated and not recorded.")
-        return table
-
-
 VIEWS = {
-    "summary": View(summary),
+    "summary": View(summary, (RANK_OPTION,)),
+    "step-list": View(list_steps, (MARKER_OPTION,), is_public=False),
+    "marker-list": View(list_markers, is_public=False),
+    **overview.VIEWS,
+    **operators.VIEWS,
+    **kernels.VIEWS,
+    **memory.VIEWS,
+    **modules.VIEWS,
+    **diff.VIEWS,
     "overlap": View(overlap),
     "overlap-steps": View(overlap_by_step),
     "exposed": View(exposed),
-    "collectives": View(collectives),
-    "collective-groups": View(collective_groups),
+    "collectives": View(collectives, reads_other_files=True),
+    "collective-groups": View(collective_groups, reads_other_files=True),
     "stragglers": View(stragglers),
-    "nccl-tests": View(nccl_tests, reads_traces=False),
+    "nccl-tests": View(nccl_tests, traces="unused", reads_other_files=True),
+    **horovod.VIEWS,
+    **execution_trace.VIEWS,
+    **plan.VIEWS,
 }
+PUBLIC_VIEWS = {name: view for name, view in VIEWS.items() if view.is_public}
 
 
-def find_view(name: str) -> View:
-    if name not in VIEWS:
-        raise OptionError(f"view must be one of {', '.join(VIEWS)}")
+def find_view(name: str, *, may_be_private: bool = False) -> View:
+    if name not in (VIEWS if may_be_private else PUBLIC_VIEWS):
+        raise OptionError(f"view must be one of {', '.join(PUBLIC_VIEWS)}")
     return VIEWS[name]

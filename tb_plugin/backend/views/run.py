@@ -1,16 +1,19 @@
 """What a view is given."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
-from tb_plugin.backend.discovery import find_benchmarks, printable
+from tb_plugin.backend.discovery import Recogniser, find_files, printable
 from tb_plugin.backend.model import Facts
-from tb_plugin.backend.readers.nccl_tests import read_nccl_tests
 from tb_plugin.backend.store.cache import Cache, OnProgress
 from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.views.options import Option
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -41,21 +44,23 @@ class RunTrace:
 @dataclass(frozen=True)
 class Run:
     traces: Sequence[RunTrace]
-    find_benchmarks: Callable[[], list[Path]]  # the nccl-tests results that lie with the run
+    cache: Cache
+    path: Path  # the file or folder that the user named, or the run's folder in a logdir
+    logdir: Path | None = None  # in TensorBoard, where a run is one folder and not those below
+    options: Mapping[str, Any] = field(default_factory=dict)
+    baseline: "Run | None" = None
 
-    @classmethod
-    def at(cls, path: Path, traces: Sequence[RunTrace]) -> "Run":
-        """The run of a file or a folder that the user named."""
-        if not traces and path.is_dir():  # like traces, results are found at any depth
-            return cls(traces, lambda: find_benchmarks(path, _folders_below(path)))
-        if not traces:
-            read_nccl_tests(path)  # a file named outright must be readable
-            return cls(traces, lambda: [path])
-        return cls(traces, lambda: find_benchmarks(path, [trace.path.parent for trace in traces]))
+    def option(self, option: Option[_T]) -> _T | None:
+        value: _T | None = self.options.get(option.name)
+        return value
 
     def by_rank(self) -> list[RunTrace]:
         return sorted(self.traces, key=lambda trace: (trace.facts.rank is None, trace.facts.rank))
 
-
-def _folders_below(path: Path) -> list[Path]:
-    return sorted(Path(folder) for folder, _, _ in os.walk(path))
+    def find_files(self, recognise: Recogniser) -> list[Path]:
+        """The files of one sort that lie with the run, or the one file that the user named."""
+        if self.logdir or self.traces:
+            return find_files([self.path, *(trace.path.parent for trace in self.traces)], recognise)
+        if not self.path.is_dir():
+            return [self.path]
+        return find_files(sorted(Path(folder) for folder, _, _ in os.walk(self.path)), recognise)

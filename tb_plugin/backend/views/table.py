@@ -44,7 +44,7 @@ class Table:
     def __getitem__(self, name: str) -> list[Any]:
         """One column's values."""
         values = self._values[name]
-        if isinstance(values, np.ndarray):  # which has only NaN for unknown
+        if isinstance(values, np.ndarray):  # where NaN, or a mask, stands for unknown
             return [None if value != value else value for value in values.tolist()]
         return list(values)
 
@@ -62,16 +62,33 @@ class Table:
         """A stable sort, with unknown values last either way."""
         if name not in self._values:
             raise OptionError(f"sort must be one of {', '.join(self._values)}")
+        if (numbers := _numbers(self._values[name])) is not None:
+            return self._with_rows(np.argsort(-numbers if descending else numbers, kind="stable"))
         keys = self[name]
         known = [row for row, key in enumerate(keys) if key is not None]
         known.sort(key=keys.__getitem__, reverse=descending)
         return self._with_rows(known + [row for row, key in enumerate(keys) if key is None])
 
+    def filtered(self, text: str) -> "Table":
+        """The rows with that text, in any case, in a column of names."""
+        wanted, is_kept = text.casefold(), np.zeros(len(self), bool)
+        for column in self.columns:
+            if column.unit is None and column.name != "file":
+                cells = [" ".join(map(str, v)) if type(v) is list else v for v in self[column.name]]
+                found = {v for v in set(cells) if isinstance(v, str) and wanted in v.casefold()}
+                is_kept |= np.fromiter(map(found.__contains__, cells), bool, len(cells))
+        return self._with_rows(np.flatnonzero(is_kept))
+
+    def _is_unknown(self, name: str) -> bool:
+        if (numbers := _numbers(self._values[name])) is not None:
+            return bool(np.isnan(numbers).all())
+        return all(value is None for value in self._values[name])
+
     def to_csv(self) -> str:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         return _csv_line(self._values) + "".join(_csv_line(row.values()) for row in self)
 
-    def _with_rows(self, rows: Sequence[int]) -> "Table":
+    def _with_rows(self, rows: Sequence[int] | Array) -> "Table":
         values = {column: _take(self._values[column.name], rows) for column in self.columns}
         return Table(values, self.notes)
 
@@ -81,8 +98,22 @@ def table_of(columns: Sequence[Column], rows: Sequence[Row], notes: Iterable[str
     return Table({column: [row.get(column.name) for row in rows] for column in columns}, notes)
 
 
-def _take(values: Sequence[Any] | Array, rows: Sequence[int]) -> Sequence[Any] | Array:
-    return values[list(rows)] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+def unknown_columns(table: Table) -> list[str]:
+    return [column.name for column in table.columns if table._is_unknown(column.name)]
+
+
+def _numbers(values: Sequence[Any] | Array) -> Array | None:
+    """A numeric array, with NaN for what is masked."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "if":
+        return None
+    is_masked = isinstance(values, np.ma.MaskedArray)
+    return np.ma.filled(values.astype(np.float64), np.nan) if is_masked else values
+
+
+def _take(values: Sequence[Any] | Array, rows: Sequence[int] | Array) -> Sequence[Any] | Array:
+    if isinstance(values, np.ndarray):
+        return values[np.asarray(rows, np.int64)]
+    return [values[row] for row in rows]
 
 
 def _csv_line(values: Iterable[Any]) -> str:

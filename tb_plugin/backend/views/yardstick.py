@@ -10,7 +10,7 @@ from tb_plugin.backend.analysis.collective_args import Description
 from tb_plugin.backend.collective_types import bus_factor
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import TraceError
-from tb_plugin.backend.readers.nccl_tests import Benchmark, read_nccl_tests
+from tb_plugin.backend.readers.nccl_tests import Benchmark, looks_like_nccl_tests, read_nccl_tests
 from tb_plugin.backend.views.common import BYTES, COLLECTIVE, RANKS
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.table import Column, Table, table_of
@@ -51,11 +51,13 @@ def nccl_tests(run: Run) -> Table:
 
 
 def _read_all(run: Run, notes: list[str]) -> Iterator[tuple[Path, int, Benchmark]]:
-    for path in run.find_benchmarks():
+    for path in run.find_files(looks_like_nccl_tests):
         log = printable(path)
         try:
             benchmarks = read_nccl_tests(path)
         except TraceError as error:
+            if path == run.path:  # a file named outright must be readable
+                raise
             notes.append(printable(str(error)))
             continue
         for number, benchmark in enumerate(benchmarks, 1):

@@ -2,7 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "scan_events.h"
+#include "scan_args.h"
 
 typedef struct {
     PyObject_HEAD
@@ -79,6 +79,22 @@ static PyObject *add_blank_row(PyObject *self, PyObject *arguments) {
     return PyLong_FromSize_t(s->rows.size / s->row_size - 1);
 }
 
+static PyObject *pick(PyObject *self, PyObject *wanted) {
+    Scanner *s = ((ScannerObject *)self)->scanner;
+    char *records;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(wanted, &records, &size)) return NULL;
+    size_t count = (size_t)size / sizeof(int32_t);
+    size_t picked_size = count * (1 + (size_t)s->arg_columns) * sizeof(int64_t);
+    PyObject *picked = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)picked_size);
+    if (!picked) return NULL;
+    int64_t *out = (int64_t *)PyByteArray_AsString(picked);
+    Py_BEGIN_ALLOW_THREADS
+    pick_args(s, (const int32_t *)records, count, out);
+    Py_END_ALLOW_THREADS
+    return picked;
+}
+
 static PyObject *copy_of(const Buffer *buffer) {
     return PyByteArray_FromStringAndSize((const char *)buffer->bytes, (Py_ssize_t)buffer->size);
 }
@@ -99,6 +115,7 @@ static PyObject *finish(PyObject *self, PyObject *Py_UNUSED(arguments)) {
 static PyMethodDef methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
     {"add_blank_row", add_blank_row, METH_VARARGS, NULL},
+    {"pick", pick, METH_O, NULL},
     {"finish", finish, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

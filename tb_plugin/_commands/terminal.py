@@ -1,11 +1,13 @@
 """How `tbtrace` looks: progress, tables and messages. Text from a trace stays plain text."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tb_plugin.backend.errors import describe_os_error
 from tb_plugin.backend.store.cache import OnProgress
 from tb_plugin.backend.views.table import Column, Table
 
@@ -14,6 +16,21 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def say(message: str) -> None:
     print(_inert(message), file=sys.stderr)
+
+
+def write_output(output: bytes) -> int:
+    """Returns the exit status."""
+    try:
+        sys.stdout.buffer.write(output)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # as after `| head`
+            return 141
+        say(f"tbtrace: standard output: {describe_os_error(error)}")
+        return 1
+    return 0
 
 
 @contextmanager

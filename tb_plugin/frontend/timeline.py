@@ -1,8 +1,7 @@
-"""The routes under /data/plugin/profiler/. docs/api.md describes them."""
+"""The timeline's routes. docs/api.md describes them."""
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,8 +9,7 @@ from typing import Any
 from werkzeug import Request, Response
 
 from tb_plugin.backend.analysis.overlap import Device
-from tb_plugin.backend.catalog import Catalog, Entry, Status
-from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.catalog import Catalog, Status
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.store.container import DamagedIndexError
 from tb_plugin.backend.store.trace import StoredTrace
@@ -20,70 +18,29 @@ from tb_plugin.backend.timeline.overlap import add_overlap_tracks, shown_devices
 from tb_plugin.backend.timeline.tracks import describe_tracks, extent_ns
 from tb_plugin.backend.timeline.window import TrackPart, sample_window
 from tb_plugin.frontend.http import (
-    Application,
     Handler,
     NotFoundError,
-    application,
     flag_parameter,
     integer_parameter,
     json_reply,
     text_parameter,
 )
-from tb_plugin.frontend.tables import serve_table
 
 _TRACK_PART = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9})-([0-9]{1,9}))?")
 
 _TraceQuery = Callable[[Request, StoredTrace, list[Device]], dict[str, Any]]
 
 
-class Routes:
-    def __init__(self, catalog: Catalog, notices: list[str]) -> None:
-        self._catalog, self._notices = catalog, notices
+class TimelineRoutes:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
-    def applications(self) -> dict[str, Application]:
-        handlers: dict[str, Handler] = {
-            "/runs": self._runs,
+    def handlers(self) -> dict[str, Handler]:
+        return {
             "/tracks": partial(self._ask_trace, _tracks),
             "/window": partial(self._ask_trace, _window),
             "/event": partial(self._ask_trace, _event),
-            "/table": partial(serve_table, self._catalog),
         }
-        return {route: application(handler) for route, handler in handlers.items()}
-
-    def _runs(self, _: Request) -> Response:
-        self._catalog.refresh()
-        runs = self._catalog.runs()
-        # Nothing is indexed until someone opens the tab.
-        self._catalog.index_in_background([entry for run in runs.values() for entry in run])
-        return json_reply(
-            {
-                "runs": [{"name": name, "traces": self._traces(run)} for name, run in runs.items()],
-                "scanning": not self._catalog.has_scanned,
-                "logdirs": [printable(logdir.path) for logdir in self._catalog.logdirs],
-                "notices": [printable(notice) for notice in self._notices],
-            }
-        )
-
-    def _traces(self, run: list[Entry]) -> list[dict[str, Any]]:
-        traces, spans = [], Counter[str]()
-        for entry in run:
-            status = self._catalog.status(entry)
-            known = entry.facts or entry.file.identity
-            spans[entry.file.worker] += 1
-            traces.append(
-                {
-                    "id": entry.id,
-                    "worker": entry.file.worker,
-                    "span": spans[entry.file.worker],
-                    "rank": known.rank,
-                    "synthetic": known.synthetic,
-                    "file": printable(entry.file.path.name),
-                    "size_bytes": entry.file.stamp.size_bytes,
-                    "version": entry.key,
-                    **status._asdict(),
-                }
-            )
-        return sorted(traces, key=lambda trace: (trace["rank"] is None, trace["rank"]))
 
     def _ask_trace(self, query: _TraceQuery, request: Request) -> Response:
         has_scanned = self._catalog.has_scanned

@@ -1,0 +1,2 @@
+/** @type {import("./page.js").PageSpec} */
+export const DIFF = { lead: "summary", sections: [{ view: "summary" }] };

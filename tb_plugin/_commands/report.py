@@ -1,0 +1,55 @@
+"""Print a view."""
+
+import argparse
+from pathlib import Path
+
+import orjson
+
+from tb_plugin._commands.terminal import format_table, say, write_output
+from tb_plugin._commands.traces import add_cache_flag, load_traces
+from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.views import PUBLIC_VIEWS
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.table import Table
+
+_OPTIONS = {option.name: option for view in PUBLIC_VIEWS.values() for option in view.options}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    names = ", ".join(PUBLIC_VIEWS)
+    parser.add_argument("view", choices=PUBLIC_VIEWS, metavar="VIEW", help=f"one of: {names}")
+    parser.add_argument("path", type=Path, metavar="PATH", help="a trace or a folder")
+    parser.add_argument("--format", choices=("table", "json", "csv"), default="table")
+    parser.add_argument("--baseline", type=Path, metavar="PATH", help="what `diff` compares with")
+    add_cache_flag(parser)
+    group = parser.add_argument_group("options that some views take")
+    for option in _OPTIONS.values():
+        flag = f"--{option.name.replace('_', '-')}"
+        if option.metavar:
+            group.add_argument(flag, metavar=option.metavar, help=option.help)
+        else:
+            group.add_argument(flag, action="store_const", const="1", help=option.help)
+
+
+def run(flags: argparse.Namespace) -> int:
+    view, cache = PUBLIC_VIEWS[flags.view], Cache(flags.cache_dir)
+    given = {name: text for name in _OPTIONS if (text := getattr(flags, name)) is not None}
+    options, runs, is_whole = view.read_options(given), [], True
+    for path in filter(None, (flags.path, flags.baseline)):
+        traces, are_all = load_traces([path], cache, find=view.trace_files)
+        if not traces and not are_all:
+            return 1
+        runs.append(Run(traces, cache, path, options=options))
+        is_whole &= are_all
+    table = view.build(*runs)
+    status = write_output(_format(table, flags.format))
+    for note in table.notes:
+        say(note)
+    # Results that are absent or failed are a failure. A trace with nothing to report is not.
+    return status or (0 if is_whole and (view.traces == "needed" or len(table)) else 1)
+
+
+def _format(table: Table, output_format: str) -> bytes:
+    if output_format == "json":
+        return orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
+    return (table.to_csv() if output_format == "csv" else format_table(table)).encode()

@@ -1,0 +1,50 @@
+"""The host and device time of each call of an operator or annotation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tb_plugin.backend.model import GPU_WORK, OPERATORS, Events, is_kind
+from tb_plugin.sampler.arrays import NO_ROW, Ints, sum_by
+from tb_plugin.sampler.forest import Forest, positions_in
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Every operator and annotation of a trace, in the order of their rows."""
+
+    row: Ints
+    forest: Forest  # of positions in these columns
+    host_total_ns: Ints
+    host_self_ns: Ints  # without child operators; runtime calls stay in
+    device_total_ns: Ints  # the GPU work launched by it and by those in it
+    device_self_ns: Ints
+    work: Ints  # the rows of all GPU work
+    launcher: Ints  # for each of those, the position of its innermost call, or NO_ROW
+
+
+def time_calls(events: Events) -> Calls:
+    rows = np.flatnonzero(is_kind(events.kind, OPERATORS))
+    position = positions_in(rows, len(events.kind))
+    forest, total_ns = Forest(position[events.parent[rows]]), events.duration_ns[rows]
+    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+    launcher = position[events.parent[work]]
+    device_self_ns = sum_by(launcher - NO_ROW, events.duration_ns[work], len(rows) + 1)[1:]
+    return Calls(
+        row=rows,
+        forest=forest,
+        host_total_ns=total_ns,
+        # Rounding to whole microseconds can make children longer than their parent.
+        host_self_ns=np.maximum(total_ns - forest.child_sums(total_ns), 0),
+        device_total_ns=forest.subtree_sums(device_self_ns),
+        device_self_ns=device_self_ns,
+        work=work,
+        launcher=launcher,
+    )
+
+
+def launched_at_ns(events: Events, rows: Ints) -> Ints:
+    """When the host began each event: for GPU work its launch, else its operator, else itself."""
+    is_work = is_kind(events.kind[rows], GPU_WORK)
+    cause = np.where(events.launch[rows] != NO_ROW, events.launch[rows], events.parent[rows])
+    return events.start_ns[np.where(is_work & (cause != NO_ROW), cause, rows)]

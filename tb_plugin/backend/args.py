@@ -1,0 +1,61 @@
+"""The arguments of events that analyses read. Readers of other formats write these same keys."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_plugin.sampler.arrays import Floats, Ints
+
+ABSENT = -(2**63)
+
+
+class Arg(NamedTuple):
+    keys: tuple[str, ...]  # its spellings; the last that an event has wins
+    is_integer: bool = False
+
+
+INPUT_SHAPES = Arg(("Input dims", "Input Dims"))
+INPUT_TYPES = Arg(("Input type",))
+CALL_STACK = Arg(("Call stack",))  # before Python frames were events: innermost first, with ";"
+SEQUENCE_NUMBER = Arg(("Sequence number",), is_integer=True)
+FORWARD_THREAD = Arg(("Fwd thread id",), is_integer=True)
+RECORD_FUNCTION = Arg(("Record function id",), is_integer=True)
+
+GRID = Arg(("grid",))
+BLOCK = Arg(("block",))
+REGISTERS = Arg(("registers per thread",), is_integer=True)
+SHARED_MEMORY_BYTES = Arg(("shared memory",), is_integer=True)
+BLOCKS_PER_SM = Arg(("blocks per SM",))
+OCCUPANCY_PCT = Arg(("est. achieved occupancy %",))
+COPIED_BYTES = Arg(("bytes",), is_integer=True)
+
+ALLOCATED_BYTES = Arg(("Bytes",), is_integer=True)  # negative for a release
+ADDRESS = Arg(("Addr",), is_integer=True)
+TOTAL_ALLOCATED_BYTES = Arg(("Total Allocated",), is_integer=True)
+TOTAL_RESERVED_BYTES = Arg(("Total Reserved",), is_integer=True)
+DEVICE_TYPE = Arg(("Device Type",), is_integer=True)
+DEVICE_ID = Arg(("Device Id",), is_integer=True)
+
+
+class Coded(NamedTuple):
+    """Row i has `values[code[i]]`. The first value is None, for rows that lack the argument."""
+
+    code: Ints
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class PickedArgs:
+    """Some arguments of some events, as columns."""
+
+    integers: dict[Arg, Ints]  # ABSENT where an event has no such integer
+    coded: dict[Arg, Coded]  # all that are not `is_integer`
+
+    def floats(self, arg: Arg) -> Floats:
+        """NaN where an event has no such number."""
+        if arg.is_integer:
+            return np.where(self.integers[arg] == ABSENT, np.nan, self.integers[arg])
+        code, values = self.coded[arg]
+        numbers = [value if type(value) in (int, float) else np.nan for value in values]
+        return np.array(numbers, np.float64)[code]

@@ -1,0 +1,31 @@
+"""Keeps the latest few results in memory. Threads that ask for one at once share the work."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+_T = TypeVar("_T")
+
+
+class Memo(Generic[_T]):
+    def __init__(self, most_results: int) -> None:
+        self._most_results, self._lock = most_results, threading.Lock()
+        self._results: OrderedDict[Hashable, Future[_T]] = OrderedDict()
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """A failure is not kept."""
+        with self._lock:
+            result = self._results.setdefault(key, mine := Future[_T]())
+            self._results.move_to_end(key)
+            if len(self._results) > self._most_results:
+                self._results.popitem(last=False)
+        if result is mine:
+            try:
+                mine.set_result(make())
+            except BaseException as error:
+                with self._lock:
+                    self._results.pop(key, None)
+                mine.set_exception(error)
+        return result.result()

@@ -1,0 +1,41 @@
+"""What the tab offers as a scope: a trace's steps, and the names that could mark steps."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from tb_plugin.backend.model import Kind, is_kind
+from tb_plugin.backend.views.common import FILE, START, STEP
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.scope import scopes_of
+from tb_plugin.backend.views.table import Column, Table, table_of
+
+_SPAN = Column("span_us", "us", "The step's length on the host")
+_MARKER = Column("marker", None, "An annotation's name, up to where its numbers begin")
+_STEM = re.compile(r".[^0-9]*", re.S)
+_MOST_MARKERS = 50
+
+
+def list_steps(run: Run) -> Table:
+    rows = {
+        number: {"step": number, "start_us": start_ns / 1000, "span_us": (end_ns - start_ns) / 1000}
+        | {"file": scope.trace.file}
+        for scope in reversed(scopes_of(run))
+        for number, _, start_ns, end_ns in np.column_stack([*vars(scope.steps).values()]).tolist()
+    }
+    return table_of((STEP, START, _SPAN, FILE), [rows[number] for number in sorted(rows)])
+
+
+def list_markers(run: Run) -> Table:
+    """Those that take the most time first."""
+    total_ns = Counter[str]()
+    for trace in (each.open() for each in run.traces[:1]):
+        events = trace.events
+        rows = np.flatnonzero(is_kind(events.kind, (Kind.ANNOTATION, Kind.GPU_ANNOTATION)))
+        sums_ns = np.bincount(events.name[rows], events.duration_ns[rows])
+        names = np.flatnonzero(sums_ns)
+        for name, sum_ns in zip(trace.strings(names), sums_ns[names].tolist(), strict=True):
+            if stem := _STEM.match(name):
+                total_ns[stem[0]] += sum_ns
+    return Table({_MARKER: [stem for stem, _ in total_ns.most_common(_MOST_MARKERS)]})

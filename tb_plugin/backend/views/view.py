@@ -1,0 +1,60 @@
+"""What a view is: a function from a run to a table, and what that function needs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from tb_plugin.backend.discovery import find_traces, is_trace
+from tb_plugin.backend.errors import OptionError, TraceError
+from tb_plugin.backend.views.common import say_count, say_list
+from tb_plugin.backend.views.options import RANK_OPTION, Option
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.table import Table
+
+
+class View(NamedTuple):
+    tabulate: Callable[[Run], Table]
+    options: tuple[Option[Any], ...] = ()
+    traces: Literal["needed", "optional", "unused"] = "needed"
+    reads_other_files: bool = False  # so its table can change while the traces stay the same
+    needs_baseline: bool = False
+    is_public: bool = True  # otherwise it serves the tab alone, and may change
+
+    def read_options(self, texts: Mapping[str, str]) -> dict[str, Any]:
+        known = {option.name: option for option in self.options}
+        for name in texts.keys() - known.keys():
+            raise OptionError(f"{name} is not an option of this view")
+        return {name: known[name].read(text) for name, text in texts.items()}
+
+    def trace_files(self, path: Path) -> list[Path]:
+        """The traces to load for a file or a folder that the user named."""
+        if self.traces == "needed" or not path.exists():
+            return find_traces(path)
+        if self.traces == "unused" or not (path.is_dir() or is_trace(path)):
+            return []
+        try:
+            return find_traces(path)
+        except TraceError:
+            return []
+
+    def build(self, run: Run, baseline: Run | None = None) -> Table:
+        if self.needs_baseline != (baseline is not None):
+            fault = "missing" if self.needs_baseline else "not an option of this view"
+            raise OptionError(f"baseline is {fault}")
+        table = self.tabulate(run := replace(of_rank(run, RANK_OPTION), baseline=baseline))
+        generated = sum(trace.facts.synthetic for trace in run.traces) * (self.traces != "unused")
+        if generated and all(column.name != "synthetic" for column in table.columns):
+            traces = say_count(generated, "synthetic trace")
+            table.notes.append(f"This is from {traces}, generated and not recorded.")
+        return table
+
+
+def of_rank(run: Run, option: Option[int]) -> Run:
+    if (rank := run.option(option)) is None:
+        return run
+    if not (traces := [trace for trace in run.traces if trace.facts.rank == rank]):
+        ranks = say_list(t.facts.rank for t in run.by_rank() if t.facts.rank is not None)
+        known = f"one of {ranks}" if ranks else "left out: no trace says its rank"
+        raise OptionError(f"{option.name} must be {known}")
+    return replace(run, traces=traces)

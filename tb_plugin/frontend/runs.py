@@ -1,0 +1,82 @@
+"""The runs of the logdir: the route that lists them, and the one that a request names."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from werkzeug import Request, Response
+
+from tb_plugin.backend.catalog import Catalog, Entry
+from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.views.run import Run, RunTrace
+from tb_plugin.frontend.http import NotFoundError, json_reply, text_parameter
+
+
+class RequestedRun(NamedTuple):
+    run: Run  # with the traces that are ready
+    entries: list[Entry]  # of those traces
+    errors: list[str]
+    pending: int
+
+
+def requested_run(catalog: Catalog, request: Request, prefix: str = "") -> RequestedRun:
+    """All of the parameter `run`, or only its `trace`, which moves to the front of the queue."""
+    if (name := text_parameter(request, f"{prefix}run")) not in catalog.places:
+        catalog.refresh()
+    if (place := catalog.places.get(name)) is None:
+        raise NotFoundError(f"{prefix}run is not the name of any run in the logdir")
+    entries = catalog.runs().get(name, [])
+    trace_id = request.args.get(f"{prefix}trace")
+    if trace_id and not (entries := [entry for entry in entries if entry.id == trace_id]):
+        raise NotFoundError(f"{prefix}trace is not the id of any trace in the run")
+    # As the files are now: a changed one must go to an indexer, and not be indexed here.
+    entries = [catalog.entry(entry.id) or entry for entry in entries]
+    if trace_id:
+        catalog.open(entries[0])
+    catalog.index_in_background(entries)
+    ready, traces, errors = [], [], []
+    for entry in entries:
+        if error := catalog.status(entry).error:
+            errors.append(error)
+        elif facts := entry.facts:
+            path = entry.file.path
+            traces.append(RunTrace(printable(path.name), path, facts, catalog.cache))
+            ready.append(entry)
+    run = Run(traces, catalog.cache, place.folder, place.logdir)
+    return RequestedRun(run, ready, errors, len(entries) - len(ready) - len(errors))
+
+
+def serve_runs(catalog: Catalog, notices: list[str], _: Request) -> Response:
+    catalog.refresh()
+    runs = catalog.runs()
+    # Nothing is indexed until someone opens the tab.
+    catalog.index_in_background([entry for run in runs.values() for entry in run])
+    return json_reply(
+        {
+            "runs": [{"name": name, "traces": _traces(catalog, run)} for name, run in runs.items()],
+            "scanning": not catalog.has_scanned,
+            "logdirs": [printable(logdir.path) for logdir in catalog.logdirs],
+            "notices": [printable(notice) for notice in notices],
+        }
+    )
+
+
+def _traces(catalog: Catalog, run: list[Entry]) -> list[dict[str, Any]]:
+    traces, spans = [], Counter[str]()
+    for entry in run:
+        status = catalog.status(entry)
+        known = entry.facts or entry.file.identity
+        spans[entry.file.worker] += 1
+        traces.append(
+            {
+                "id": entry.id,
+                "worker": entry.file.worker,
+                "span": spans[entry.file.worker],
+                "rank": known.rank,
+                "synthetic": known.synthetic,
+                "file": printable(entry.file.path.name),
+                "size_bytes": entry.file.stamp.size_bytes,
+                "version": entry.key,
+                **status._asdict(),
+            }
+        )
+    return sorted(traces, key=lambda trace: (trace["rank"] is None, trace["rank"]))

@@ -1,0 +1,88 @@
+"""Questions about trees that are given as a column of parents. Each costs O(nodes x log depth)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, order_by_group, prefix_sums, sum_by
+
+
+class Forest:
+    """`parent` holds positions in itself, or NO_ROW for a root, and has no cycle."""
+
+    def __init__(self, parent: Ints) -> None:
+        self.parent = parent
+
+    @classmethod
+    def among(cls, rows: Ints, parent_of_row: Ints) -> "Forest":
+        """The trees that some rows of a table form. One whose parent is left out is a root."""
+        return cls(positions_in(rows, len(parent_of_row))[parent_of_row[rows]])
+
+    def child_sums(self, values: Ints) -> Ints:
+        return sum_by(self.parent + 1, values, len(values) + 1)[1:]
+
+    def subtree_sums(self, values: Ints) -> Ints:
+        """Each node's value plus those of all its descendants."""
+        sums = values.astype(np.int64)
+        for nodes, ancestors in self._jumps():
+            sums += sum_by(ancestors, sums[nodes], len(sums))
+        return sums
+
+    def path_sums(self, values: Ints) -> Ints:
+        """Each node's value plus those of all its ancestors."""
+        sums = values.astype(np.int64)
+        for nodes, ancestors in self._jumps():
+            sums[nodes] += sums[ancestors]
+        return sums
+
+    def nearest(self, is_marked: Bools) -> Ints:
+        """For each node, itself or its nearest ancestor that is marked, or NO_ROW."""
+        found = np.where(is_marked, np.arange(len(is_marked)), NO_ROW)
+        for nodes, ancestors in self._jumps():
+            found[nodes] = np.where(found[nodes] == NO_ROW, found[ancestors], found[nodes])
+        return found
+
+    @cached_property
+    def size(self) -> Ints:
+        """How many nodes each subtree has."""
+        return self.subtree_sums(np.ones(len(self.parent), np.int64))
+
+    @cached_property
+    def preorder(self) -> Ints:
+        """The nodes depth first, with siblings in the order of their positions."""
+        by_parent = np.argsort(self.parent, kind="stable")
+        before = prefix_sums(self.size[by_parent])[:-1]
+        is_first = np.diff(self.parent[by_parent], prepend=NO_ROW - 1) != 0
+        offset = np.empty_like(before)
+        offset[by_parent] = before - np.maximum.accumulate(before * is_first) + 1
+        order = np.empty_like(offset)
+        order[self.path_sums(offset) - 1] = np.arange(len(order))
+        return order
+
+    def is_outermost(self, key: Ints) -> Bools:
+        """Whether no ancestor has the node's key. Keys are not negative."""
+        place = order_by_group(key[self.preorder])
+        nodes = self.preorder[place]
+        # A subtree is a run of places. The keys' runs are set apart, so one pass does for all.
+        first = key[nodes].astype(np.int64) * len(key) + place
+        reached = np.maximum.accumulate(first + self.size[nodes])
+        is_outermost = np.ones(len(key), bool)
+        is_outermost[nodes[1:]] = first[1:] >= reached[:-1]
+        return is_outermost
+
+    def _jumps(self) -> Iterator[tuple[Ints, Ints]]:
+        """For 1, 2, 4, ... levels up: the nodes that have an ancestor there, and those."""
+        above = self.parent.copy()
+        nodes = np.flatnonzero(above != NO_ROW)
+        while len(nodes):
+            yield nodes, (ancestors := above[nodes])
+            above[nodes] = further = above[ancestors]
+            nodes = nodes[further != NO_ROW]
+
+
+def positions_in(rows: Ints, table_rows: int) -> Ints:
+    """Maps a table's row to its position in `rows`. Any other row, and NO_ROW, maps to NO_ROW."""
+    position = np.full(table_rows + 1, NO_ROW, np.int32)
+    position[rows] = np.arange(len(rows), dtype=np.int32)
+    return position
