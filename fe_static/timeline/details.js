@@ -4,20 +4,21 @@ import { element, fill, swatch } from "../dom.js";
 import { formatCount, formatDuration, formatExactTime, sentenceCase } from "../format.js";
 import { lookOf } from "./palette.js";
 
-/** @import {EventOutline, EventReply, Track} from "../types.js" */
+/** @import {EventOutline, EventReply} from "../types.js" */
+/** @import {ShownTrace} from "./replies.js" */
 /** @typedef {[string, Node | string | null]} Fact */
 
 export class Details {
   root = element("section", { className: "details", ariaLabel: "Details", hidden: true });
-  #tracks;
+  /** @type {ShownTrace} */
+  #trace = { id: "", label: "", tracks: [] };
   #actions;
 
   /**
-   * @param {Track[]} tracks
-   * @param {{follow(event: EventOutline): void, frame(): void, close(): void}} actions
+   * `follow` selects an event and brings it on screen. It can be of a trace that is not shown.
+   * @param {{follow(event: {id: number}, traceId: string): void, frame(): void, close(): void}} actions
    */
-  constructor(tracks, actions) {
-    this.#tracks = tracks;
+  constructor(actions) {
     this.#actions = actions;
   }
 
@@ -36,8 +37,13 @@ export class Details {
     );
   }
 
-  /** @param {EventReply} event */
-  show(event) {
+  /**
+   * It asks `collective` for the other ranks itself.
+   * @param {EventReply} event the reply of `event`
+   * @param {ShownTrace} trace
+   */
+  show(event, trace) {
+    this.#trace = trace;
     const look = lookOf(event);
     const hasArgs = event.args.length > 0 || event.raw_args;
     this.root.hidden = false;
@@ -68,7 +74,7 @@ export class Details {
 
   /** @param {EventReply} event @param {string} shortName @returns {Fact[]} */
   #facts(event, shortName) {
-    const track = this.#tracks.find(({ id }) => id === event.track);
+    const track = this.#trace.tracks.find(({ id }) => id === event.track);
     const { launch, parent, duration_ns: durationNs } = event;
     const isInstant = event.kind === "instant" || event.kind === "allocation";
     const category = event.category === event.kind ? "" : event.category;
@@ -91,7 +97,7 @@ export class Details {
   #links(events, unlisted = 0) {
     if (!events.length) return null;
     const links = events.map((event) => {
-      const onclick = () => this.#actions.follow(event);
+      const onclick = () => this.#actions.follow(event, this.#trace.id);
       const link = element("button", { className: "link", onclick }, lookOf(event).text);
       const duration = element("span", { className: "caption" }, formatDuration(event.duration_ns));
       return element("p", { className: "event-link" }, link, duration);

@@ -21,6 +21,7 @@ export class Selection {
   event = null;
   #traceId;
   #version;
+  #tracks;
   #stage;
   #details;
   #request = new AbortController();
@@ -30,8 +31,9 @@ export class Selection {
   constructor(traceId, trace, stage) {
     this.#traceId = traceId;
     this.#version = trace.version;
+    this.#tracks = trace.tracks;
     this.#stage = stage;
-    this.#details = new Details(trace.tracks, {
+    this.#details = new Details({
       follow: (event) => this.#follow(event),
       frame: () => this.frame(),
       close: () => this.select(null),
@@ -69,7 +71,7 @@ export class Selection {
     try {
       if (id !== null) event = await get("event", { trace: this.#traceId, id }, signal);
       if (event && event.version !== this.#version) return this.#giveUp();
-      if (event) this.#details.show(event);
+      if (event) this.#details.show(event, { id: this.#traceId, label: "", tracks: this.#tracks });
       else this.#details.hide();
     } catch (error) {
       if (signal.aborted) return false;
@@ -87,10 +89,11 @@ export class Selection {
     return false;
   }
 
-  /** Select a linked event, and pan to it if it is off screen. @param {EventOutline} event */
-  async #follow(event) {
-    this.select(event.id);
-    if (!(await this.#isSelected)) return;
+  /** Select a linked event, and pan to it if it is off screen. @param {{id: number}} linked */
+  async #follow(linked) {
+    this.select(linked.id);
+    if (!(await this.#isSelected) || !this.event) return;
+    const event = this.event;
     const { startNs, endNs } = this.#stage.span();
     if (event.start_ns < endNs && event.start_ns + event.duration_ns > startNs) return;
     const shiftNs = event.start_ns - startNs - (endNs - startNs) / 4;
