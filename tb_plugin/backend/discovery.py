@@ -18,9 +18,9 @@ from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
 from tb_plugin.backend.readers.torchrec import looks_like_plan_log
 
 _HANDLER_NAME = re.compile(
-    r"(?P<worker>.+?)(?:\.(?P<span>[0-9]+))?\.pt\.trace\.json(?:\.gz)?", re.S
+    r"(?P<worker>.+?)(?:\.(?P<span>[0-9]+))?\.pt\.trace\.json(?:\.(?:gz|zstd?|xz|bz2))*", re.S
 )
-_EXTENSIONS = re.compile(r"(?<=.)(?:\.trace)?(?:\.json)?(?:\.gz)?$")
+_EXTENSIONS = re.compile(r"(?<=.)(?:\.trace)?(?:\.json)?(?:\.(?:gz|zstd?|xz|bz2))*$")
 _UNKNOWN = Identity(rank=None, world_size=None, synthetic=False)
 
 Recogniser = Callable[[Path], bool]
@@ -152,7 +152,7 @@ def _files_among(entries: list[tuple[Path, os.stat_result]], recognise: Recognis
 def _is_recognised(path: Path, stamp: Stamp, recognise: Recogniser) -> bool:
     try:
         return not _HANDLER_NAME.fullmatch(path.name) and recognise(path)
-    except OSError:
+    except (OSError, FormatError):
         return False
 
 

@@ -10,7 +10,7 @@ from werkzeug import Request, Response
 
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError, TraceError
-from tb_plugin.backend.readers.source import deflate_library
+from tb_plugin.backend.readers.compression import deflate_library
 
 Application = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 Handler = Callable[[Request], Response]

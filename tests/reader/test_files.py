@@ -8,7 +8,7 @@ import pytest
 
 import tb_plugin
 from tb_plugin.backend.errors import FormatError
-from tb_plugin.backend.readers import source
+from tb_plugin.backend.readers import compression
 from tests.builder import operator, trace_text
 from tests.reading import only_warning, open_bytes, read_plain, spans
 
@@ -24,7 +24,7 @@ TEXT = trace_text(EVENTS, rank=1).encode()
 @pytest.fixture(params=["default", "zlib"])
 def either_inflater(request, monkeypatch):
     if request.param == "zlib":
-        monkeypatch.setattr(source, "deflate_library", zlib)
+        monkeypatch.setattr(compression, "deflate_library", zlib)
 
 
 def whole_events(text):
@@ -76,7 +76,7 @@ def test_damaged_gzip_is_an_error(position):
 def test_gzip_without_its_trailer_loses_nothing():
     trace = open_bytes(gzip.compress(TEXT)[:-8])
     assert len(spans(trace)) == 4
-    assert "gzip stream is cut short" in only_warning(trace)
+    assert "compressed stream is cut short" in only_warning(trace)
 
 
 @pytest.mark.parametrize(
@@ -110,8 +110,7 @@ def test_the_envelope_does_not_matter(data):
         (trace_text([operator("a", 1, -1)]).encode(), "no events to show.*negative"),
         (b'{"schema": "1.0.1", "nodes": []}', "execution trace"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (b"\x28\xb5\x2f\xfd\x00", "zstd"),
-        (TEXT.decode().encode("utf-16"), "UTF-16"),
+        (b"\x28\xb5\x2f\xfd\x00", "cut short"),
         (b"PK\x03\x04", "zip archive"),
         (b"t" * 257 + b"ustar\x0000", "tar archive"),
         (b"\n\x12\x08\x01", "Perfetto"),

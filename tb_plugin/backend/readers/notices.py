@@ -10,7 +10,10 @@ class Notice(Enum):
         "The file is cut short at byte {offset}. Every whole event before that is shown, but "
         "events are not written in time order, so whole tracks may be missing."
     )
-    CUT_GZIP = "The gzip stream is cut short after byte {offset} of the text."
+    CUT_STREAM = "The compressed stream is cut short after byte {offset} of the text."
+    BYTES_AFTER_STREAM = (
+        "Left out other bytes that follow the compressed stream, whose text ends at byte {offset}."
+    )
     BROKEN_HEADER = (
         "The metadata before the events is not valid JSON at byte {offset}. "
         "Only its known keys were read."

@@ -1,35 +1,56 @@
-"""A file's bytes as a stream, inflated if they are gzip whatever the file is called."""
+"""A file as a stream of UTF-8, whatever its name, compression and encoding."""
 
+import codecs
 import os
-import zlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import BinaryIO
 
 from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.readers.compression import Lookahead, Unpacker, codec_of
+from tb_plugin.backend.readers.notices import Notice, Notices
 
-deflate_library: ModuleType
-try:
-    from isal import isal_zlib as deflate_library
-except ImportError:  # no wheel for this processor
-    deflate_library = zlib
+# Traces shrink 10 to 50 times. Small files may expand by any factor.
+MAX_EXPANSION = 200
+FREE_EXPANSION_BYTES = 256 << 20
+MAX_LAYERS = 3  # servers and sync tools compress what is compressed already
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_WBITS = 31
+_SNIFFED_BYTES = 8
+_ASCII = rb"[\t\r\n -~]"
+# Windows PowerShell's `>` writes UTF-16. Without a BOM, it shows by its zero bytes.
+_WIDE_ENCODINGS = (
+    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
+    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
+    (re.compile(rb"(?:%s\0){4}" % _ASCII), "utf-16-le"),
+    (re.compile(rb"(?:\0%s){4}" % _ASCII), "utf-16-be"),
+)
 
 
 class Source:
+    """Invalid Unicode is passed on as invalid UTF-8, for the reader to replace and count."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._size_bytes = os.fstat(file.fileno()).st_size
-        self._inflater = (
-            deflate_library.decompressobj(_GZIP_WBITS) if file.read(2) == _GZIP_MAGIC else None
-        )
-        self._compressed = b""
+        self._unpackers: list[Unpacker] = []
+        self._unpacked_bytes = 0
+        self._stream = Lookahead(file.read)
+        while codec := codec_of(self._stream):
+            if len(self._unpackers) == MAX_LAYERS:
+                raise FormatError(
+                    f"the file is compressed over {MAX_LAYERS} times. Unpack it first"
+                )
+            self._unpackers.append(Unpacker(self._stream, codec))
+            self._stream = self._limited(self._unpackers[-1])
+        self.offset = 0  # of the next byte in the text, a UTF-8 BOM included
         self.is_exhausted = False
-        file.seek(0)
+        head = self._stream.peek(_SNIFFED_BYTES)
+        if head.startswith(codecs.BOM_UTF8):
+            self.offset = len(self._stream.read(len(codecs.BOM_UTF8)))
+        elif encoding := next((name for sign, name in _WIDE_ENCODINGS if sign.match(head)), None):
+            self._stream = _as_utf8(self._stream, encoding)
 
     @property
     def fraction_read(self) -> float:
@@ -37,39 +58,57 @@ class Source:
 
     @property
     def is_cut(self) -> bool:
-        """Whether the file has ended, and its gzip stream stopped short of the trailer."""
-        return self.is_exhausted and self._inflater is not None and not self._inflater.eof
+        """Whether the file has ended, and its compressed stream stopped short."""
+        return self.is_exhausted and any(unpacker.is_cut for unpacker in self._unpackers)
 
     def read(self, size_bytes: int) -> bytes:
         """At most `size_bytes`, and none only at the end."""
-        data = self._read(size_bytes)
-        self.is_exhausted = not data
-        return data
+        pieces: list[bytes] = []
+        left_bytes = size_bytes
+        while 2 * left_bytes > size_bytes and (piece := self._stream.read(left_bytes)):
+            pieces.append(piece)  # bgzip's members are too small to be worth a chunk each
+            left_bytes -= len(piece)
+        self.offset += size_bytes - left_bytes
+        self.is_exhausted = not pieces
+        return b"".join(pieces)
 
-    def _read(self, size_bytes: int) -> bytes:
-        if self._inflater is None:
-            return self._file.read(size_bytes)
-        while True:
-            compressed = self._compressed or self._file.read(max(size_bytes // 8, 512))
-            if self._inflater.eof:
-                if not compressed:
-                    return b""
-                compressed = compressed.lstrip(b"\0")  # tapes and some writers pad members
-                self._compressed = b""
-                if not compressed:
-                    continue
-                self._inflater = deflate_library.decompressobj(_GZIP_WBITS)
-            try:
-                data: bytes = self._inflater.decompress(compressed, size_bytes)
-            except deflate_library.error as error:
-                raise FormatError(f"the gzip data is damaged ({error})") from error
-            inflater = self._inflater
-            self._compressed = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            if data or not compressed:
-                return data
+    def add_notices(self, notices: Notices) -> None:
+        """What was wrong with the compression. Call it once the file is read."""
+        if self.is_cut:
+            notices.add(Notice.CUT_STREAM, self.offset)
+        if any(unpacker.has_trailing_bytes for unpacker in self._unpackers):
+            notices.add(Notice.BYTES_AFTER_STREAM, self.offset)
+
+    def _limited(self, unpacker: Unpacker) -> Lookahead:
+        def read(size_bytes: int) -> bytes:
+            data = unpacker.read(size_bytes)
+            self._unpacked_bytes += len(data)
+            if self._unpacked_bytes > FREE_EXPANSION_BYTES + MAX_EXPANSION * self._file.tell():
+                raise FormatError(
+                    f"the {unpacker.codec.name} data expands over {MAX_EXPANSION} times, which is "
+                    "the limit. If it is a real trace or log, unpack it first"
+                )
+            return data
+
+        return Lookahead(read)
+
+
+def _as_utf8(wide: Lookahead, encoding: str) -> Lookahead:
+    # Half a surrogate pair stays invalid. A character that the end of the file cuts is dropped.
+    errors = "replace" if encoding == "utf-32" else "surrogatepass"
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+
+    def read(size_bytes: int) -> bytes:
+        while data := wide.read(2 * size_bytes):
+            if text := decoder.decode(data):
+                return text.encode(errors="surrogatepass")
+        return b""
+
+    return Lookahead(read)
 
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
+    """Raises OSError, or FormatError where compressed data is damaged or expands too far."""
     with path.open("rb") as file:
         yield Source(file)

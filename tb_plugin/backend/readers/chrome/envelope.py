@@ -1,6 +1,5 @@
 """What surrounds the events: the metadata before and after them, or a sign of another format."""
 
-import codecs
 import json
 import re
 from typing import Any, NamedTuple
@@ -19,17 +18,15 @@ _KNOWN_KEY = re.compile(
     r'"(distributedInfo|baseTimeNanoseconds|deviceProperties|schemaVersion|synthetic|trace_id'
     r'|host_name|record_shapes|with_stack|profile_memory)"\s*:\s*'
 )
-_UNDECIDED = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|$)")
+_UNDECIDED = re.compile(rb"\s*(?:\[\s*\{|$)")
 _FIRST_READ_BYTES = 16 << 10
 _MOST_UNDECIDED_BYTES = 1 << 20
 _OTHER_FORMATS = (
     (rb"version https://git-lfs", "a Git LFS pointer, not the trace itself. Run `git lfs pull`"),
     (rb"NVIDIA Tegra Profiler", "an Nsight Systems report. Open it in Nsight Systems"),
     (rb"SQLite format 3", "an SQLite database, not a Kineto trace"),
-    (rb"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with `zstd -d`, or use gzip"),
     (rb"PK\x03\x04", "a zip archive. Unpack it first"),
     (rb"(?s).{257}ustar *\x00", "a tar archive. Unpack it first"),
-    (rb"\xff\xfe|\xfe\xff|[\[{]\x00|\x00[\[{]", "UTF-16 text. Save it as UTF-8"),
     (
         rb"(?s)\n.{0,40}[\x00-\x08]",
         "probably a Perfetto protobuf. Convert it with `traceconv json`, or export JSON instead",
@@ -45,8 +42,8 @@ class Header(NamedTuple):
 
 
 def read_header(source: Source, notices: Notices, limit_bytes: int = MAX_ENVELOPE_BYTES) -> Header:
-    data, searched = _read_beginning(source), 0
-    text_start = len(data) - len(data.removeprefix(codecs.BOM_UTF8).lstrip())
+    data, searched = b" " * source.offset + _read_beginning(source), 0
+    text_start = len(data) - len(data.lstrip())
     opening = data[text_start : text_start + 1]
     if opening == b"[" and _PHASE_KEY.search(data):
         return Header({}, True, text_start + 1, data[text_start + 1 :])
@@ -92,7 +89,7 @@ def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -
 
 def _why_no_events(text: bytes, source: Source) -> str:
     if source.is_cut:
-        return "the gzip stream is cut short before the first event"
+        return "the compressed stream is cut short before the first event"
     if not text:
         return "the file is empty"
     if source.is_exhausted and text.startswith((b"{", b"[")):

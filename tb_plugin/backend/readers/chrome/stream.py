@@ -68,6 +68,8 @@ class EventStream:
         # The format lets a bare array stay open.
         if untaken.strip() or not self._header.is_bare_array or self._source.is_cut:
             self._notices.add(Notice.CUT_FILE, position + len(untaken))
+        if not self._source.is_cut:
+            self._source.add_notices(self._notices)
 
     def _read_ahead(
         self, pool: ThreadPoolExecutor, depth: int
@@ -101,8 +103,7 @@ class EventStream:
                 )
         later = read_tail(bytes(tail), offset, self._header.is_bare_array, self._notices)
         self.metadata = later | self.metadata  # a second rank or time base is another writer's
-        if self._source.is_cut:
-            self._notices.add(Notice.CUT_GZIP, offset + len(tail))
+        self._source.add_notices(self._notices)
 
 
 def _guess_boundary(data: bytes) -> int:

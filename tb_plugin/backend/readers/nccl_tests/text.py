@@ -1,4 +1,4 @@
-"""A file as text, whatever its compression, encoding and line ends."""
+"""A file as text, whatever its line ends."""
 
 import codecs
 import io
@@ -12,8 +12,7 @@ _LONGEST_LINE_CHARS = 1 << 14
 
 def read_chunks(source: Source) -> Iterator[str]:
     data = source.read(_CHUNK_BYTES)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>`
-    characters = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8-sig")("replace")
+    characters = codecs.getincrementaldecoder("utf-8")("replace")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     while data:
         yield decoder.decode(data)
