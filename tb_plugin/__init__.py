@@ -4,13 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tb_plugin import record
     from tb_plugin._api import Column, Table, Trace, TraceError, open_trace, report
 
-__all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "report"]
+__all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "record", "report"]
 
 
 def __getattr__(name: str) -> Any:
     # TensorBoard imports this package as it starts, and an import error here would stop it.
+    if name == "record":
+        return importlib.import_module("tb_plugin.record")
     if name in __all__:
         return getattr(importlib.import_module("tb_plugin._api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

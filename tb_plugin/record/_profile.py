@@ -1,0 +1,100 @@
+"""A profiler that runs the execution trace observer for exactly one of its steps."""
+
+import gzip
+import os
+import shutil
+import socket
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.profiler import ExecutionTraceObserver, ProfilerAction
+
+_RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
+
+
+class PairedProfile(torch.profiler.profile):
+    def __init__(
+        self,
+        logdir: str | os.PathLike[str],
+        et_step: int | None,
+        worker_name: str | None,
+        use_gzip: bool,
+        options: dict[str, Any],
+    ) -> None:
+        if "://" in os.fspath(logdir):
+            raise ValueError(f"{logdir}: PyTorch writes traces to local folders only")
+        if "execution_trace_observer" in options:
+            raise TypeError("profile() runs its own execution trace observer: pass et_step instead")
+        # Without a schedule PyTorch records every step too, but does not mark them.
+        schedule = options.pop("schedule", None) or (lambda step: ProfilerAction.RECORD)
+        if et_step is not None and (et_step < 0 or schedule(et_step) not in _RECORDING):
+            raise ValueError(f"et_step is {et_step}, a step that the schedule does not record")
+        self._logdir = Path(logdir).expanduser().absolute()
+        self._logdir.mkdir(parents=True, exist_ok=True)
+        self._et_step, self._worker_name, self._use_gzip = et_step, worker_name, use_gzip
+        self._users_handler = options.pop("on_trace_ready", None)
+        self._observer: ExecutionTraceObserver | None = None
+        self._et_file: Path | None = None
+        self._stem: str | None = None
+        options.setdefault("record_shapes", True)
+        super().__init__(schedule=schedule, on_trace_ready=PairedProfile._write_trace, **options)
+
+    def stop(self) -> None:
+        super().stop()
+        if self._et_file is None:
+            warnings.warn(
+                f"No execution trace was written: profiling stopped in step {self.step_num}, before "
+                "the step to record. Call the profiler's step() after each iteration.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def _transit_action(self, prev_action: Any, current_action: Any) -> None:
+        """Runs between one ProfilerStep's end and the next one's start."""
+        self._stop_observer()
+        super()._transit_action(prev_action, current_action)
+        is_wanted = self._et_file is None and self._et_step in (None, self.step_num)
+        if is_wanted and current_action in _RECORDING:
+            self._start_observer()
+
+    def _start_observer(self) -> None:
+        self._et_file = self._file(".et.json")
+        self._observer = ExecutionTraceObserver()
+        self._observer.register_callback(str(self._et_file))
+        self._observer.start()
+
+    def _stop_observer(self) -> None:
+        if self._observer is not None:
+            self._observer.unregister_callback()
+            self._observer = None
+
+    def _write_trace(self) -> None:
+        # Compressing waits until now, so that no profiled step pays for it.
+        if self._use_gzip and self._et_file == self._file(".et.json"):
+            _compress(self._et_file)
+        suffix = ".pt.trace.json.gz" if self._use_gzip else ".pt.trace.json"
+        self.export_chrome_trace(str(self._file(suffix)))
+        self._stem = None
+        if self._users_handler is not None:
+            self._users_handler(self)
+
+    def _file(self, suffix: str) -> Path:
+        """The files of one cycle share a stem, so a later recording overwrites none of them."""
+        self._stem = self._stem or f"{self._worker_name or _default_worker()}.{time.time_ns()}"
+        return self._logdir / f"{self._stem}{suffix}"
+
+
+def _default_worker() -> str:
+    if dist.is_available() and dist.is_initialized():
+        return f"rank{dist.get_rank()}"
+    return f"{socket.gethostname()}_{os.getpid()}"
+
+
+def _compress(file: Path) -> None:
+    with file.open("rb") as plain, gzip.open(f"{file}.gz", "wb", compresslevel=3) as packed:
+        shutil.copyfileobj(plain, packed)
+    file.unlink()
