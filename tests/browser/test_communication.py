@@ -178,7 +178,7 @@ def test_the_heat_map_shows_the_late_rank_and_leads_to_it(open_run):
 def test_paging_and_sorting_outlast_a_visit_to_the_timeline(open_run):
     tab = open_run("many", viewport={"width": 1300, "height": 500}).view("Collectives")
     calls = tab.section("Each call")
-    expect(calls.locator(".caption")).to_contain_text("1\N{EN DASH}20 of 30 rows")
+    expect(calls.locator("header .caption")).to_contain_text("1\N{EN DASH}20 of 30 rows")
     expect(calls.get_by_role("button", name="Previous")).to_be_disabled()
     calls.get_by_role("button", name="Duration").click()
     expect(calls.locator("th[aria-sort=descending]")).to_have_text("Duration")

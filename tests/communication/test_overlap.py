@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tb_plugin
-from tb_plugin.backend.views import VIEWS
+from tb_plugin.backend.views import PUBLIC_VIEWS
 from tests.builder import annotation, complete, kernel, operator
 from tests.command.test_tbtrace import tbtrace
 from tests.communication.jobs import ALL_REDUCE, NCCL, cells, launched, notes, step, write_rank
@@ -72,9 +72,9 @@ def test_no_steps_and_no_communication_are_said(tmp_path):
 def test_never_nan_and_never_empty_without_a_reason(tmp_path, events):
     for rank in (0, 1):
         write_rank(tmp_path, rank, events)
-    for view in VIEWS:
-        table = tb_plugin.report(view, tmp_path)
-        assert len(table) or table.notes, view
+    for name, view in PUBLIC_VIEWS.items():
+        table = tb_plugin.report(name, tmp_path, baseline=tmp_path if view.needs_baseline else None)
+        assert len(table) or table.notes, name
         json.dumps(list(table), allow_nan=False)
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from werkzeug.test import Client
 
 from tb_plugin.backend.discovery import Finder, find_traces
-from tb_plugin.backend.readers import kineto
+from tb_plugin.backend.readers import formats
 from tb_plugin.frontend.plugin import ProfilerPlugin
 from tests.builder import operator, write_trace
 from tests.server import wait_for
@@ -42,7 +42,7 @@ def test_a_file_is_read_again_only_after_a_change_or_a_failed_read(tmp_path, mon
 
         with monkeypatch.context() as patch:
             if not can_read:
-                patch.setattr(kineto, "peek", fail)
+                patch.setattr(formats, "peek", fail)
             return [trace.identity.rank for _, run in finder.walk(tmp_path) for trace in run]
 
     assert ranks(can_read=False) == []
@@ -53,8 +53,8 @@ def test_a_file_is_read_again_only_after_a_change_or_a_failed_read(tmp_path, mon
 
 
 def test_a_slow_scan_holds_up_no_reply_and_disowns_no_trace(tmp_path, monkeypatch):
-    may_read, peek = threading.Event(), kineto.peek
-    monkeypatch.setattr(kineto, "peek", lambda path: may_read.wait() and peek(path))
+    may_read, peek = threading.Event(), formats.peek
+    monkeypatch.setattr(formats, "peek", lambda path: may_read.wait() and peek(path))
     (tmp_path / "notes.txt").write_text("not a trace")
     plugin = plugin_on(tmp_path)
     try:

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 import tb_plugin
-from tb_plugin.backend.readers import kineto
+from tb_plugin.backend.readers import formats
 from tb_plugin.backend.store import cache
 from tb_plugin.backend.store.container import ContainerWriter
 from tests.builder import operator, write_trace
@@ -23,8 +23,8 @@ def path(tmp_path):
 
 @pytest.fixture
 def parse(monkeypatch):
-    spy = mock.Mock(wraps=kineto.read)
-    monkeypatch.setattr(kineto, "read", spy)
+    spy = mock.Mock(wraps=formats.read)
+    monkeypatch.setattr(formats, "read", spy)
     return spy
 
 
@@ -37,7 +37,7 @@ def test_a_second_opening_parses_nothing(path, parse):
 def test_a_new_process_parses_nothing(path):
     tb_plugin.open_trace(path)
     script = (
-        "import sys, tb_plugin; from tb_plugin.backend.readers import kineto; del kineto.read; "
+        "import sys, tb_plugin; from tb_plugin.backend.readers import formats; del formats.read; "
         "print(tb_plugin.open_trace(sys.argv[1]).event(0)['args'])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "{'n': 1}\n"
