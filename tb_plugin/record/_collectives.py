@@ -48,7 +48,9 @@ def annotate(
                 (_close_after_stream if is_on_gpu else _close)(ranges)
 
         try:
-            pending: _Future = hook(state, bucket) if hook else _start_average(owner, bucket.buffer())
+            pending: _Future = (
+                hook(state, bucket) if hook else _start_average(owner, bucket.buffer())
+            )
         except BaseException:
             _close(ranges)
             raise

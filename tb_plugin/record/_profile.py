@@ -47,8 +47,8 @@ class PairedProfile(torch.profiler.profile):
         super().stop()
         if self._et_file is None:
             warnings.warn(
-                f"No execution trace was written: profiling stopped in step {self.step_num}, before "
-                "the step to record. Call the profiler's step() after each iteration.",
+                f"No execution trace was written: profiling stopped in step {self.step_num}, "
+                "before the step to record. Call step() after each iteration.",
                 RuntimeWarning,
                 stacklevel=2,
             )
