@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums
+from tb_plugin.sampler.arrays import Ints, prefix_sums
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,16 @@ class Coverage:
         gaps = np.flatnonzero(starts[1:] > ends[:-1])
         starts, ends = np.append(starts[:1], starts[gaps + 1]), np.append(ends[gaps], ends[-1:])
         return cls(starts, prefix_sums(ends - starts))
+
+    @classmethod
+    def merge(cls, *parts: "Coverage") -> "Coverage":
+        none = np.empty(0, np.int64)
+        start_ns = np.concatenate([none, *(part.start_ns for part in parts)])
+        return cls.union(start_ns, np.concatenate([none, *(part.end_ns for part in parts)]))
+
+    @classmethod
+    def between(cls, start_ns: int, end_ns: int) -> "Coverage":
+        return cls.union(np.array([start_ns], np.int64), np.array([end_ns], np.int64))
 
     @property
     def length_ns(self) -> Ints:
@@ -41,16 +51,25 @@ class Coverage:
 
     def split_by(self, other: "Coverage") -> tuple["Coverage", "Coverage"]:
         """The parts inside the other, and those outside it."""
-        edges = np.sort(np.concatenate((self.start_ns, self.end_ns, other.start_ns, other.end_ns)))
-        left, right = edges[:-1], edges[1:]
-        mine, theirs = self._holds(left), other._holds(left)
-        inside, outside = mine & theirs, mine & ~theirs
-        return self.union(left[inside], right[inside]), self.union(left[outside], right[outside])
+        return self.inside(other), self.outside(other)
 
-    def _holds(self, time_ns: Ints) -> Bools:
-        begun = np.searchsorted(self.start_ns, time_ns, "right")
-        holds: Bools = begun > np.searchsorted(self.end_ns, time_ns, "right")
-        return holds
+    def inside(self, other: "Coverage") -> "Coverage":
+        return self._cut_to(other.start_ns, other.end_ns)
+
+    def outside(self, other: "Coverage") -> "Coverage":
+        limits = np.iinfo(np.int64)
+        holes = np.append(limits.min, other.end_ns), np.append(other.start_ns, limits.max)
+        return self._cut_to(*holes)
+
+    def _cut_to(self, start_ns: Ints, end_ns: Ints) -> "Coverage":
+        """The windows are in time order, none empty and no two touching."""
+        own_end_ns = self.end_ns
+        first = np.searchsorted(end_ns, self.start_ns, "right")
+        pieces = np.searchsorted(start_ns, own_end_ns) - first
+        own = np.repeat(np.arange(len(first)), pieces)
+        window = np.arange(len(own)) + (first - prefix_sums(pieces)[:-1])[own]
+        starts = np.maximum(self.start_ns[own], start_ns[window])
+        return Coverage(starts, prefix_sums(np.minimum(own_end_ns[own], end_ns[window]) - starts))
 
     def _before(self, time_ns: Ints) -> Ints:
         if not len(self.start_ns):

@@ -15,6 +15,7 @@ from tb_plugin.backend.analysis.collectives import (
     find_communication,
 )
 from tb_plugin.backend.analysis.overlap import Device, States, find_devices
+from tb_plugin.backend.analysis.parts import Parts, find_parts
 from tb_plugin.backend.analysis.steps import Steps, find_steps
 from tb_plugin.backend.communication import communication_pattern
 from tb_plugin.backend.model import OPERATORS, is_kind
@@ -23,7 +24,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 2
+SUMMARY_VERSION = 3
 
 _COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
 
@@ -42,15 +43,20 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     for field in fields(Steps):
         out.add_array(f"steps.{field.name}", getattr(steps, field.name))
     for position, device in enumerate(devices):
-        for state, coverage in device.states._asdict().items():
-            out.add_array(f"{position}.{state}.start_ns", coverage.start_ns)
-            out.add_array(f"{position}.{state}.before_ns", coverage.before_ns)
+        _add_coverages(out, f"{position}", device.states)
+    _add_coverages(out, "parts", find_parts(trace, operators, devices, trace.facts.duration_ns))
     out.add_document("devices", [device[:-1] for device in devices])
     collectives = describe_collectives(trace, communication, operators, steps)
     for name in _COLLECTIVE_COLUMNS:
         out.add_array(f"collectives.{name}", getattr(collectives, name))
     out.add_document("descriptions", collectives.descriptions)
     out.finish()
+
+
+def _add_coverages(out: ContainerWriter, prefix: str, coverages: States | Parts) -> None:
+    for name, coverage in coverages._asdict().items():
+        out.add_array(f"{prefix}.{name}.start_ns", coverage.start_ns)
+        out.add_array(f"{prefix}.{name}.before_ns", coverage.before_ns)
 
 
 class Summary:
@@ -74,7 +80,14 @@ class Summary:
         descriptions = [Description(*row) for row in self._container.document("descriptions")]
         return Collectives(**columns, descriptions=descriptions)
 
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(*self._coverages("parts", Parts._fields))
+
     def _states(self, device: int) -> States:
+        return States(*self._coverages(f"{device}", States._fields))
+
+    def _coverages(self, prefix: str, names: tuple[str, ...]) -> list[Coverage]:
         array = self._container.array
-        names = [f"{device}.{state}" for state in States._fields]
-        return States(*[Coverage(array(f"{n}.start_ns"), array(f"{n}.before_ns")) for n in names])
+        paths = [f"{prefix}.{name}" for name in names]
+        return [Coverage(array(f"{path}.start_ns"), array(f"{path}.before_ns")) for path in paths]

@@ -1,0 +1,114 @@
+"""Gives each moment of a trace to one part: what the GPU was doing, or why it was idle."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import Columns, names_match
+from tb_plugin.backend.analysis.overlap import Device
+from tb_plugin.backend.model import GPU_WORK, Events, Kind, is_kind
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.coverage import Coverage
+
+# PyTorch's own annotations, Lightning's, and what people call theirs.
+_DATA_LOADER = re.compile(
+    r"^enumerate\(Data(Loader|Pipe)\)|dataloader_next$|^data[_ -]?load(er|ing)?$", re.IGNORECASE
+)
+_BLOCKING_CALL = re.compile(r"Synchronize|Memcpy(?!\w*Async)")
+PAGEABLE = re.compile(r"Pageable")  # such a copy blocks the host, though its call says Async
+# Work that is launched and waits longer than this waits for something that the trace lacks, such
+# as kernels from before the profiler started.
+_LONGEST_GAP_NS = 1_000_000
+
+
+class Parts(NamedTuple):
+    """Disjoint. What none of them covers is idle time that the trace does not explain.
+
+    Several GPUs in one trace count as one, which is idle only while all of them are.
+    """
+
+    compute: Coverage
+    exposed_comm: Coverage
+    exposed_memory: Coverage
+    data_loader: Coverage  # idle while the host fetches a batch
+    sync: Coverage  # idle while the host is in a blocking call, or catches up after it
+    host: Coverage  # idle for any other reason until the next work is launched
+    gaps: Coverage  # briefly idle though the next work is launched
+
+
+def find_parts(
+    trace: Columns, operators: Ints, devices: Sequence[Device], duration_ns: int
+) -> Parts:
+    events, states, nothing = trace.events, [device.states for device in devices], Coverage.merge()
+    loading = coverage_of(events, find_data_loading(trace, operators))
+    compute = Coverage.merge(*(part for s in states for part in (s.compute_only, s.overlap)))
+    comm = Coverage.merge(*(s.exposed_comm for s in states)).outside(compute)
+    if not has_gpu(devices):  # where the loader's own operators are not the model's compute
+        return Parts(
+            compute.outside(loading), comm.outside(loading), nothing, loading, *[nothing] * 3
+        )
+    memory = Coverage.merge(*(s.exposed_memory for s in states)).outside(compute).outside(comm)
+    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+    busy = coverage_of(events, work)
+    unlaunched, gaps = _split_idle(events, work, busy, duration_ns)
+    held_up = Coverage.union(*held_up_by(events, find_blocking_calls(trace, work), busy))
+    data_loader, otherwise = unlaunched.split_by(loading)
+    sync, host = otherwise.split_by(held_up)
+    return Parts(compute, comm, memory, data_loader, sync, host, gaps)
+
+
+def has_gpu(devices: Sequence[Device]) -> bool:
+    return any(device.number is not None for device in devices)
+
+
+def coverage_of(events: Events, rows: Ints) -> Coverage:
+    start_ns = events.start_ns[rows]
+    return Coverage.union(start_ns, start_ns + events.duration_ns[rows])
+
+
+def find_data_loading(trace: Columns, operators: Ints) -> Ints:
+    return operators[names_match(trace, operators, _DATA_LOADER)]
+
+
+def find_blocking_calls(trace: Columns, work: Ints) -> Ints:
+    """The runtime calls that wait for the GPU, on the threads that launch its work."""
+    events = trace.events
+    launches = events.launch[work]
+    is_launcher = np.zeros(len(trace.threads), bool)
+    is_launcher[events.thread[launches[launches != NO_ROW]]] = True
+    calls = np.flatnonzero(events.kind == Kind.RUNTIME_CALL)
+    calls = calls[names_match(trace, calls, _BLOCKING_CALL)]
+    copies = work[(events.kind[work] == Kind.COPY) & (launches != NO_ROW)]
+    of_pageable = events.launch[copies[names_match(trace, copies, PAGEABLE)]]
+    return np.union1d(calls[is_launcher[events.thread[calls]]], of_pageable)
+
+
+def held_up_by(events: Events, calls: Ints, busy: Coverage) -> tuple[Ints, Ints]:
+    """The window in which each blocking call is to blame for an idle GPU.
+
+    The work that a call waits for is the lead that the host loses. That lead would have kept the
+    GPU busy for as long again after the call.
+    """
+    start_ns = events.start_ns[calls]
+    end_ns = start_ns + events.duration_ns[calls]
+    return start_ns, end_ns + busy.within(start_ns, end_ns)
+
+
+def _split_idle(
+    events: Events, work: Ints, busy: Coverage, duration_ns: int
+) -> tuple[Coverage, Coverage]:
+    """Idle time before and after the launch of the work that ends it, where that is known."""
+    work = work[events.duration_ns[work] > 0]
+    work = work[np.argsort(events.start_ns[work], kind="stable")]
+    ender = work[np.searchsorted(events.start_ns[work], busy.start_ns)]
+    cause = np.where(events.launch[ender] != NO_ROW, events.launch[ender], events.parent[ender])
+    if not (is_known := cause != NO_ROW).any():
+        return Coverage.merge(), Coverage.merge()
+    idle_from_ns, cause = np.append(0, busy.end_ns), cause[is_known]
+    start_ns, end_ns = idle_from_ns[:-1][is_known], busy.start_ns[is_known]
+    launched_ns = np.clip(events.start_ns[cause] + events.duration_ns[cause], start_ns, end_ns)
+    unlaunched = np.append(start_ns, idle_from_ns[-1]), np.append(launched_ns, duration_ns)
+    is_gap = end_ns - launched_ns <= _LONGEST_GAP_NS
+    return Coverage.union(*unlaunched), Coverage.union(launched_ns[is_gap], end_ns[is_gap])

@@ -1,0 +1,81 @@
+"""Where the time of each step went. It reads a trace's summary, and never its events."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import UNKNOWN
+from tb_plugin.backend.analysis.parts import Parts
+from tb_plugin.backend.analysis.steps import Steps
+from tb_plugin.backend.views.scope import Scope
+from tb_plugin.backend.views.table import Column
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
+
+# The keys of `Breakdown.parts_ns`, in order.
+PART_COLUMNS = {
+    name: Column(f"{name}_us", "us", meaning)
+    for name, meaning in {
+        "compute": "A compute kernel runs; without a GPU, an aten:: operator",
+        "exposed_comm": "Communication with no compute beside it",
+        "exposed_memory": "Copies and memsets with no kernel beside them",
+        "data_loader": "The GPU is idle while the host fetches a batch",
+        "sync": "The GPU is idle while the host is in a blocking call, or catches up after it",
+        "host": "The GPU is idle because the host has not yet launched its next work",
+        "gaps": "The GPU is idle for up to 1 ms, though its next work is launched",
+        "other": "Idle for a reason that the trace lacks; without a GPU, outside aten:: operators",
+    }.items()
+}
+PART_NAMES = {
+    "compute": "compute",
+    "exposed_comm": "exposed communication",
+    "exposed_memory": "exposed copies",
+    "data_loader": "DataLoader",
+    "sync": "synchronisation",
+    "host": "waiting for the host",
+    "gaps": "gaps between kernels",
+    "other": "other",
+}
+BUSY_PARTS = ("compute", "exposed_comm", "exposed_memory")
+_STUB_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    steps: Steps  # clipped to the scope; where it has none, the scope itself, numbered UNKNOWN
+    parts_ns: dict[str, Ints]  # for each step, they sum to its span
+
+    @property
+    def span_ns(self) -> Ints:
+        return self.steps.end_ns - self.steps.start_ns
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.steps.number[0] != UNKNOWN)
+
+    @property
+    def is_full(self) -> Bools:
+        """False for the stub that a profiler leaves when it stops right after its `step()`."""
+        span_ns = self.span_ns
+        is_full = np.ones(len(span_ns), bool)
+        is_full[-1] = span_ns[-1] >= _STUB_SHARE * span_ns[:-1].min(initial=span_ns.max())
+        return is_full
+
+    def mean_ns(self) -> dict[str, float]:
+        """The parts of the mean step."""
+        is_full = self.is_full
+        return {name: float(part_ns[is_full].mean()) for name, part_ns in self.parts_ns.items()}
+
+
+def break_down(scope: Scope, parts: Parts | None = None) -> Breakdown:
+    """`parts` saves opening the summary again."""
+    steps = scope.steps
+    if not len(steps.number):
+        whole = UNKNOWN, NO_ROW, scope.start_ns, scope.end_ns
+        steps = Steps(*[np.array([value], np.int64) for value in whole])
+    parts = parts or scope.trace.summary().parts
+    return Breakdown(steps, parts_within(parts, steps.start_ns, steps.end_ns))
+
+
+def parts_within(parts: Parts, start_ns: Ints, end_ns: Ints) -> dict[str, Ints]:
+    found = {name: part.within(start_ns, end_ns) for name, part in parts._asdict().items()}
+    return found | {"other": end_ns - start_ns - sum(found.values())}

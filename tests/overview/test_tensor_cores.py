@@ -1,0 +1,57 @@
+import pytest
+
+from tb_plugin.backend.analysis.tensor_cores import uses_tensor_cores
+
+USE_THEM = """
+volta_fp16_s884gemm_fp16_128x128_ldg8_f2f_tn
+volta_h884gemm_128x128_ldg8_nn
+turing_fp16_s1688cudnn_fp16_256x128_ldg8_relu_f2f_exp_small_nhwc_tn_v1
+ampere_bf16_s16816gemm_bf16_128x256_ldg8_f2f_stages_64x3_tn
+sm80_xmma_fprop_implicit_gemm_tf32f32_tf32f32_f32_nhwckrsc_nhwc_tilesize128x128x16_stage4
+sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_warpgroupsize1x1x1
+sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n_tilesize128x128x32_warpgroupsize1x1x1
+nvjet_tst_144x128_64x6_2x1_v_bz_bias_TNN
+nvjet_sm100_tst_64x8_64x16_1x4_h_bz_splitK_TNT
+void cutlass::Kernel<cutlass_80_tensorop_s1688gemm_64x64_32x6_nn_align1>(Params)
+void cutlass::Kernel2<cutlass_80_wmma_tensorop_bf16_s161616gemm_bf16_16x16_128x2_tn_align8>(Params)
+void cutlass::device_kernel<GemmUniversal<Shape, CollectiveMma<MainloopSm90TmaGmmaWarpSpecialized>>>
+void pytorch_flash::flash_fwd_kernel<Flash_kernel_traits<128, 128, 64, 4, cutlass::bfloat16_t>>
+void cutlass::device_kernel<flash::enable_sm90_or_later<flash::FlashAttnFwdSm90<Mainloop>>>
+cudnn_generated_fort_native_sdpa_sm100_flash_fprop_f16_knob_1_128x128x128_4x1x1_cga1x1x1_kernel0_0
+fmha_cutlassF_bf16_aligned_64x64_rf_sm80
+fmhaSm100aKernel_QkvE4m3OBfloat16H64PagedKvCausalP16VarSeqQ128Kv128PersistentContext
+bmm_Bfloat16_MxE2m1MxE4m3_Fp32_t128x16x256u2_s3_et128x16_m128x16x32_cga1x1x1
+triton_tem_fused_addmm_0
+kernel_unified_attention_2d
+attn_fwd
+Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT256x192x64_MI16x16x1_SN_LDSB1
+igemm_fwd_gtcx2_nhwc_bf16_bx0_ex1_bt128x128x32_wt32x32x8_ws1x1
+_ZN7ck_tile6kentryILi2ENS_38FmhaBatchPrefillWithPagedKVCacheKernelINS_40Block
+"""
+DO_NOT = """
+volta_sgemm_128x64_nn
+ampere_sgemm_32x32_sliced1x4_tn
+volta_scudnn_128x128_stridedB_splitK_xregs_large_nn_v1
+sm80_xmma_gemm_f32f32_f32f32_f32_tn_n_tilesize32x64x8_stage3_warpsize1x2x1_ffma_aligna4_alignc4
+void cutlass::Kernel2<cutlass_80_simt_sgemm_128x64_8x5_nn_align1>(Params)
+void cutlass_cudnn_train::Kernel<cutlass_cudnn_train::reduction::kernel::ReduceSplitK<TensorOp>>
+void flash::flash_fwd_splitkv_combine_kernel<Flash_fwd_kernel_traits<128, 64, 128, 4>>
+void flash::flash_bwd_convert_dq_kernel<Flash_bwd_kernel_traits<64, 128, 128, 8>>
+void vllm::reshape_and_cache_flash_kernel<__nv_bfloat16, unsigned char>
+void at::native::(anonymous namespace)::GammaBetaBackwardCUDAKernel<float, float>
+void at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<float>>
+triton_poi_fused__scaled_dot_product_flash_fwd_clone_3
+_finalize_matmul_scatter_bf16
+SubTensorOpWithScalar1d
+Cijk_Ailk_Bljk_SB_MT64x64x8_SN_APM1_AF0EM1
+ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)
+"""
+
+
+def test_kernels_that_use_them():
+    assert [name for name in USE_THEM.strip().splitlines() if not uses_tensor_cores(name)] == []
+
+
+@pytest.mark.parametrize("name", ["", *DO_NOT.strip().splitlines()])
+def test_kernels_that_do_not(name):
+    assert not uses_tensor_cores(name)
