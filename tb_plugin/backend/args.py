@@ -30,6 +30,11 @@ BLOCKS_PER_SM = Arg(("blocks per SM",))
 OCCUPANCY_PCT = Arg(("est. achieved occupancy %",))
 COPIED_BYTES = Arg(("bytes",), is_integer=True)
 
+MESSAGE_BYTES = Arg(("message bytes",), is_integer=True)  # of a collective, where it says so
+DTYPE = Arg(("dtype",))
+TENSOR_NAMES = Arg(("tensors",))
+FUSED_TENSORS = Arg(("fused tensors",), is_integer=True)
+
 ALLOCATED_BYTES = Arg(("Bytes",), is_integer=True)  # negative for a release
 ADDRESS = Arg(("Addr",), is_integer=True)
 TOTAL_ALLOCATED_BYTES = Arg(("Total Allocated",), is_integer=True)

@@ -27,9 +27,11 @@ class Kind(IntEnum):
     PROFILER_MARKER = 11  # never work, and never bounds the time range
     INSTANT = 12
     ALLOCATION = 13
+    HOST_COLLECTIVE = 14  # timed on the host; many can be under way at once, and none nests
+    TENSOR_PHASE = 15  # its thread is a tensor, and backend/phases.py reads its name
 
 
-OPERATORS = (Kind.OPERATOR, Kind.ANNOTATION)
+OPERATORS = (Kind.OPERATOR, Kind.ANNOTATION, Kind.HOST_COLLECTIVE)
 GPU_WORK = (Kind.KERNEL, Kind.COPY, Kind.MEMSET)
 INSTANTS = (Kind.INSTANT, Kind.ALLOCATION)
 
@@ -52,7 +54,8 @@ class Events:
     category: Ints  # as the file spells it, for display only
     collective: Ints  # the `Collective name` argument, or NO_STRING
     # The innermost operator or annotation round a host event, or round the launch of GPU work.
-    # For a Python frame, its caller. NO_ROW where there is none.
+    # For a Python frame, its caller. For a tensor's phase, the one it is part of, and at the top
+    # the fused operation. NO_ROW where there is none.
     parent: Ints
     launch: Ints  # the runtime call that launched GPU work, or NO_ROW
     record: Ints  # the event's number in the file, under which its args are kept
@@ -103,11 +106,22 @@ class Thread(NamedTuple):
     process: int
     tid: str
     name: str | None = None
+    # A trace can hold several members of a job. Their threads differ in `member`.
+    member: int = 0
+    rank: int | None = None  # the member's, where the trace has no single one
 
 
 class Counter(NamedTuple):
     process: int
     name: str
+
+
+class Identity(NamedTuple):
+    """What a file's beginning says, before it is indexed."""
+
+    rank: int | None
+    world_size: int | None
+    synthetic: bool
 
 
 @dataclass(frozen=True)

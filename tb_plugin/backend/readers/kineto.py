@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tb_plugin.backend.model import Facts, Kind, TraceColumns
+from tb_plugin.backend.model import Facts, Identity, Kind, TraceColumns
 from tb_plugin.backend.readers.chrome.batch import ArgColumn
 from tb_plugin.backend.readers.chrome.collect import Collector, RawTrace
 from tb_plugin.backend.readers.chrome.envelope import read_header
@@ -43,12 +43,6 @@ _ARG_COLUMNS = (
     ArgColumn("collective", ("Collective name",), is_text=True),
 )
 _PEEK_BYTES = 8 << 20
-
-
-class Identity(NamedTuple):
-    rank: int | None
-    world_size: int | None
-    synthetic: bool
 
 
 def peek(path: Path) -> Identity:

@@ -27,7 +27,8 @@ _LAYER_OF_KIND[list(INSTANTS)] = Layer.INSTANTS
 _LAYER_OF_KIND[Kind.PYTHON_FRAME] = Layer.PYTHON_FRAMES
 
 _ROLE_OF_KIND = np.full(len(Kind), Role.CONTAINER, np.uint8)
-_ROLE_OF_KIND[[*GPU_WORK, *INSTANTS]] = Role.IGNORED  # a kernel is never a kernel's child
+# A kernel is never a kernel's child.
+_ROLE_OF_KIND[[*GPU_WORK, *INSTANTS, Kind.HOST_COLLECTIVE]] = Role.IGNORED
 
 
 class Layout(NamedTuple):

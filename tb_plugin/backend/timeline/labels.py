@@ -20,6 +20,7 @@ def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]],
     for name, key in zip(trace.strings(distinct >> 8), distinct.tolist(), strict=True):
         kind = (key & 0xFF) >> 1
         on_gpu = kind == Kind.KERNEL and (key & 1 or pattern.search(name))
-        communicates = on_gpu or (kind in OPERATORS and CPU_COLLECTIVE.match(name))
+        on_host = kind == Kind.HOST_COLLECTIVE or (kind in OPERATORS and CPU_COLLECTIVE.match(name))
+        communicates = on_gpu or on_host or (kind == Kind.TENSOR_PHASE and key & 1)
         labels.append((name, "communication" if communicates else _KIND_NAMES[kind]))
     return labels, positions
