@@ -33,7 +33,11 @@ setup(
             [f"{CHROME}/_scanner.c"],
             sorted(header.as_posix() for header in Path(CHROME).glob("*.h")),
         ),
-        extension("tb_plugin.sampler._sweeps", ["tb_plugin/sampler/_sweeps.c"], []),
+        extension(
+            "tb_plugin.sampler._sweeps",
+            ["tb_plugin/sampler/_sweeps.c"],
+            ["tb_plugin/sampler/number_paths.h"],
+        ),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp310"}} if STABLE_ABI else {},
 )
