@@ -1,2 +1,69 @@
-/** @type {import("./page.js").PageSpec} */
-export const OPERATORS = { lead: "summary", sections: [{ view: "summary" }] };
+// The Operators page: where host and device time go, by name, shape and stack.
+
+import { element } from "../dom.js";
+import { shortName } from "../format.js";
+import { KERNEL_TABLE } from "./kernels.js";
+import { rankings } from "./ranking.js";
+import { loadedTable } from "./table.js";
+
+/** @import {TableRow} from "../types.js" */
+/** @import {Context, PageSpec} from "./page.js" */
+
+const COMMON = {
+  names: { name: "operator", input_shapes: "", input_types: "", caller: "python_frame" },
+  headings: { tensor_core_pct: "Tensor Cores", slowest_us: "Slowest call" },
+  hidden: ["start_us", "stack"],
+};
+
+/** @type {PageSpec} */
+export const OPERATORS = {
+  lead: "operators",
+  isOfTrace: true,
+  isScoped: true,
+  styles: ["views/totals.css"],
+  sections: [
+    rankings("operators", "operator", {
+      device_self_us: "Most GPU time, self",
+      host_self_us: "Most host time, self",
+    }),
+    {
+      view: "operators",
+      title: "Operators",
+      ...COMMON,
+      variants: {
+        "By name": { detail: describeOperator },
+        "By input shape": { view: "operator-shapes", explainsAbsence: true },
+        "By call stack": { view: "operator-stacks", explainsAbsence: true, detail: showStack },
+      },
+    },
+  ],
+};
+
+/** @param {TableRow} row @param {Context} context */
+async function describeOperator({ name, device_total_us }, context) {
+  const shared = { parameters: { operator: name }, pageRows: 5 };
+  const brief = ["start_us", "min_us", "p90_us", "p99_us", "launch_delay_us", "blocks_per_sm"];
+  const launched = [
+    {
+      ...KERNEL_TABLE,
+      ...shared,
+      view: "kernels",
+      title: "Kernels that it launched",
+      hidden: brief,
+    },
+    { ...KERNEL_TABLE, ...shared, view: "copies", title: "Copies and memsets" },
+  ];
+  const hidden = [...COMMON.hidden, "name"];
+  const shapes = { ...COMMON, ...shared, view: "operator-shapes", title: "By input shape", hidden };
+  const tables = [...(device_total_us ? launched : []), shapes];
+  return Promise.all(tables.map((table) => loadedTable(table, context)));
+}
+
+/** @param {TableRow} row */
+async function showStack({ stack }) {
+  if (!stack) return [element("p", { className: "caption" }, "No Python frame is round it.")];
+  const frames = `${stack}`.split(";").reverse();
+  const line = (/** @type {string} */ frame) =>
+    element("li", { title: frame }, shortName(frame, "python_frame"));
+  return [element("ol", { className: "frames" }, ...frames.map(line))];
+}

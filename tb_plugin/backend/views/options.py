@@ -64,3 +64,4 @@ START_OPTION = Option("start_us", microseconds, "US", "only from this time, from
 END_OPTION = Option("end_us", microseconds, "US", "only until this time")
 MARKER_OPTION = Option("step_marker", str, "TEXT", "steps are the events whose name holds this")
 SCOPE_OPTIONS = (RANK_OPTION, STEP_OPTION, START_OPTION, END_OPTION, MARKER_OPTION)
+OPERATOR_OPTION = Option("operator", str, "NAME", "only this operator, or what it launched")

@@ -1,0 +1,37 @@
+// Bars for the first few names of a table, by one column or by several side by side.
+
+import { element } from "../dom.js";
+import { formatValue, shortName } from "../format.js";
+import { lookOf } from "../timeline/palette.js";
+import { barChart } from "./bars.js";
+
+/** @import {TableRow} from "../types.js" */
+/** @import {Chart} from "./page.js" */
+
+const MOST_BARS = 8;
+
+/**
+ * @param {string} view @param {string} kind of the events that it names
+ * @param {Record<string, string>} titles by column
+ * @returns {Chart}
+ */
+export function rankings(view, kind, titles) {
+  return async ({ table, open }) => {
+    const charts = Object.entries(titles).map(async ([sort, title]) => {
+      const reply = await table(view, { sort, descending: 1, limit: MOST_BARS });
+      const rows = reply?.rows.filter((row) => row[sort]) ?? [];
+      const segments = (/** @type {TableRow} */ row) => {
+        const { css } = lookOf({
+          name: row.name,
+          kind: row.communication ? "communication" : kind,
+        });
+        return [{ name: row.name, css, timeUs: row[sort] }];
+      };
+      const name = (/** @type {TableRow} */ row) => shortName(row.name, kind);
+      const bars = barChart(rows, name, segments, (row) => formatValue(row[sort], "us"), open);
+      return rows.length > 0 && element("div", {}, element("h2", {}, title), bars);
+    });
+    const shown = (await Promise.all(charts)).filter(Boolean);
+    return shown.length ? [element("div", { className: "rankings" }, ...shown)] : [];
+  };
+}

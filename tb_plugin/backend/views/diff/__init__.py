@@ -1,0 +1,136 @@
+"""What changed from a baseline, in a step: its breakdown, its operators and its kernels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tb_plugin.backend.model import GPU_WORK, is_kind
+from tb_plugin.backend.views.common import EVENT, FILE, say_duration
+from tb_plugin.backend.views.diff.sides import (
+    BASELINE_OPTIONS,
+    Side,
+    find_sides,
+    in_counted_steps,
+    say_what_differs,
+)
+from tb_plugin.backend.views.operators import tally_operators
+from tb_plugin.backend.views.options import SCOPE_OPTIONS, Option, one_of
+from tb_plugin.backend.views.overview.breakdown import PART_NAMES
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
+from tb_plugin.backend.views.tally import SLOWEST_START, Tally, group_by, names_of
+from tb_plugin.backend.views.view import View
+
+_KIND_OPTION = Option("kind", one_of("operator", "kernel"), "KIND", "only operator, or only kernel")
+
+_CHANGE = (
+    Column("baseline_us", "us", "Its time in a step of the baseline"),
+    Column("current_us", "us", "Its time in a step now"),
+    Column("delta_us", "us", "Current minus baseline"),
+    Column("delta_pct", "%", "The change as a share of the baseline"),
+)
+_COLUMNS = (
+    Column("name", None, "The operator, annotation, kernel or copy"),
+    Column("kind", None, "operator, or kernel for any GPU work"),
+    Column("time", None, "Which self time changed more, and is given here: host or device"),
+    *_CHANGE,
+    Column("baseline_calls", "a step", "Its calls in a step of the baseline"),
+    Column("current_calls", "a step", "Its calls in a step now"),
+    Column("in_baseline", None, "Whether its slowest call is the baseline's, as it has none now"),
+    FILE,
+    SLOWEST_START,
+    EVENT,
+)
+_PART = Column("name", None, "A part of the step; together they are all of it")
+_TIMES = {"operator": ("host", "device"), "kernel": ("device",)}
+
+
+def diff(run: Run) -> Table:
+    sides = find_sides(run)
+    if not all(side.scopes for side in sides):
+        return table_of(_COLUMNS, [])
+    kinds = [kind for kind in _TIMES if run.option(_KIND_OPTION) in (None, kind)]
+    rows = [row for kind in kinds for row in _compare(kind, *sides)]
+    rows.sort(key=lambda row: -abs(row["delta_us"]))
+    return table_of(_COLUMNS, rows, _notes(*sides))
+
+
+def diff_breakdown(run: Run) -> Table:
+    baseline, current = find_sides(run)
+    if not (baseline.scopes and current.scopes):
+        return table_of((_PART, *_CHANGE), [])
+    rows = [
+        {"name": name} | _change(baseline.part_ns(part), current.part_ns(part))
+        for part, name in PART_NAMES.items()
+    ]
+    return table_of((_PART, *_CHANGE), rows, _notes(baseline, current))
+
+
+def _compare(kind: str, baseline: Side, current: Side) -> Iterator[Row]:
+    before, after = _per_step(kind, baseline), _per_step(kind, current)
+    absent = dict.fromkeys(["calls", *_TIMES[kind]], 0.0)
+    for name, place in (before | after).items():
+        old, new = before.get(name, absent), after.get(name, absent)
+        changes = [{"time": time} | _change(old[time], new[time]) for time in _TIMES[kind]]
+        yield max(changes, key=lambda change: (abs(change["delta_us"]), change["current_us"])) | {
+            "name": name,
+            "kind": kind,
+            "baseline_calls": old["calls"],
+            "current_calls": new["calls"],
+            "in_baseline": name not in after,
+            **{column.name: place[column.name] for column in (FILE, SLOWEST_START, EVENT)},
+        }
+
+
+def _per_step(kind: str, side: Side) -> dict[str, Row]:
+    """By name: calls, self times in ns, and the slowest call."""
+    if kind == "operator":
+        tally = tally_operators(side.scopes, choose=in_counted_steps)
+    else:
+        tally = _tally_gpu_work(side)
+    sums = {"calls": "calls"} | {time: f"{time}_self" for time in _TIMES[kind]}
+    means = {Column(name, None, ""): tally[of] / side.steps for name, of in sums.items()}
+    rows = Table(means | tally.slowest_columns())
+    return {name: row for (name,), row in zip(tally.keys, rows, strict=True)}
+
+
+def _tally_gpu_work(side: Side) -> Tally:
+    tally = Tally()
+    for scope in side.scopes:
+        trace = scope.trace.open()
+        rows = np.flatnonzero(is_kind(trace.events.kind, GPU_WORK))
+        rows = rows[in_counted_steps(scope, trace.events, rows)]
+        groups, time_ns = group_by(names_of(trace, rows)), trace.events.duration_ns[rows]
+        tally.add(scope.trace.file, trace.events, rows, groups, time_ns, {"device_self": time_ns})
+    return tally
+
+
+def _change(baseline_ns: float, current_ns: float) -> Row:
+    return {
+        "baseline_us": baseline_ns / 1000,
+        "current_us": current_ns / 1000,
+        "delta_us": (current_ns - baseline_ns) / 1000,
+        "delta_pct": 100 * (current_ns - baseline_ns) / baseline_ns if baseline_ns else None,
+    }
+
+
+def _notes(baseline: Side, current: Side) -> list[str]:
+    before_ns, after_ns = (sum(map(side.part_ns, PART_NAMES)) for side in (baseline, current))
+    what = "A step" if baseline.has_steps or current.has_steps else "The trace"
+    verdict = f"{what} takes {say_duration(after_ns)}, as in the baseline."
+    if before_ns and round(after_ns) != round(before_ns):
+        change = f"{100 * abs(after_ns / before_ns - 1):.3g}%"
+        verdict = (
+            f"{what} takes {say_duration(after_ns)}, {change} "
+            f"{'more' if after_ns > before_ns else 'less'} than the baseline's "
+            f"{say_duration(before_ns)}."
+        )
+    compared = f"This compares {current.describe()} with {baseline.describe()}."
+    return [verdict, compared, *say_what_differs(baseline, current)]
+
+
+_OPTIONS = (*SCOPE_OPTIONS, *BASELINE_OPTIONS.values())
+VIEWS = {
+    "diff": View(diff, (*_OPTIONS, _KIND_OPTION), needs_baseline=True),
+    "diff-breakdown": View(diff_breakdown, _OPTIONS, needs_baseline=True),
+}

@@ -1,0 +1,131 @@
+"""The two sides of a diff: which steps each has, and whether they were profiled alike."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tb_plugin.backend.analysis.operators import launched_at_ns
+from tb_plugin.backend.args import CALL_STACK, INPUT_SHAPES
+from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.model import GPU_WORK, Events, Kind
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.views.common import say_count, say_list
+from tb_plugin.backend.views.options import MARKER_OPTION, RANK_OPTION, SCOPE_OPTIONS
+from tb_plugin.backend.views.overview.breakdown import Breakdown, break_down
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.scope import Scope, scopes_of
+from tb_plugin.backend.views.view import of_rank
+from tb_plugin.sampler.arrays import Bools, Ints
+from tb_plugin.sampler.coverage import Coverage
+
+BASELINE_OPTIONS = {
+    option.name: replace(option, name=f"baseline_{option.name}", help="the same for the baseline")
+    for option in SCOPE_OPTIONS
+    if option is not MARKER_OPTION
+}
+_SAMPLED_OPERATORS = 200
+
+
+@dataclass(frozen=True)
+class Side:
+    scopes: list[Scope]
+
+    @cached_property
+    def breakdowns(self) -> list[Breakdown]:
+        return [break_down(scope) for scope in self.scopes]
+
+    @cached_property
+    def steps(self) -> int:
+        """Over all its traces. A range, or a trace without steps, is one."""
+        pairs = zip(self.scopes, self.breakdowns, strict=True)
+        return sum(int(each.is_full.sum()) if scope.is_whole else 1 for scope, each in pairs)
+
+    @property
+    def has_steps(self) -> bool:
+        return any(each.has_steps for each in self.breakdowns)
+
+    def part_ns(self, name: str) -> float:
+        """Of the mean step."""
+        total_ns = 0
+        for scope, each in zip(self.scopes, self.breakdowns, strict=True):
+            total_ns += int(each.parts_ns[name][each.is_full | (not scope.is_whole)].sum())
+        return total_ns / max(self.steps, 1)
+
+    def describe(self) -> str:
+        first, what = self.scopes[0], f"the mean of {say_count(self.steps, 'step')}"
+        if first.step is not None:
+            what = f"step {first.step}"
+        elif not first.is_whole:
+            what = "a range"
+        elif not self.has_steps:
+            what = "the whole"
+        traces = len(self.scopes)
+        return f"{what} of {first.trace.file if traces == 1 else say_count(traces, 'trace')}"
+
+
+def in_counted_steps(scope: Scope, events: Events, rows: Ints) -> Bools:
+    """What lies outside every step would make a short run differ from a long one."""
+    breakdown = break_down(scope)
+    if not (scope.is_whole and breakdown.has_steps):
+        return scope.holds(events, rows)
+    steps, is_full = breakdown.steps, breakdown.is_full
+    at_ns = launched_at_ns(events, rows)
+    counted = Coverage.union(steps.start_ns[is_full], steps.end_ns[is_full])
+    return counted.within(at_ns, at_ns + 1) > 0
+
+
+def find_sides(run: Run) -> tuple[Side, Side]:
+    """The baseline, and then the current."""
+    assert run.baseline is not None
+    options = {name: run.option(option) for name, option in BASELINE_OPTIONS.items()}
+    options[MARKER_OPTION.name] = run.option(MARKER_OPTION)
+    current = Side(scopes_of(run))
+    try:
+        baseline = Side(scopes_of(of_rank(replace(run.baseline, options=options), RANK_OPTION)))
+    except OptionError as error:
+        raise OptionError(f"in the baseline, {error}") from None
+    return baseline, current
+
+
+def say_what_differs(baseline: Side, current: Side) -> list[str]:
+    """Warnings, where the times may differ for another reason than the model's."""
+    before, after = (side.scopes[0].trace.open() for side in (baseline, current))
+    notes, ours, theirs = [], _settings(after), _settings(before)
+    only = {"the baseline": theirs - ours, "the current trace": ours - theirs}
+    if said := [f"only {who} has {say_list(sorted(has))}" for who, has in only.items() if has]:
+        notes.append(
+            f"The profiler's settings differ: {', and '.join(said)}. Recording takes host time, "
+            "so some of the change may be the profiler's own."
+        )
+    if all(gpus := [_gpus(before), _gpus(after)]) and gpus[0] != gpus[1]:
+        notes.append(f"The GPUs differ: {gpus[0]} in the baseline, and {gpus[1]} now.")
+    if baseline.has_steps != current.has_steps:
+        who = "current trace" if baseline.has_steps else "baseline"
+        notes.append(
+            f"The {who} has no steps, so all of it is compared with one step. Give a step marker."
+        )
+    return notes
+
+
+def _settings(trace: StoredTrace) -> set[str]:
+    """From what it holds as well as from its header, which says nothing in older traces."""
+    has_kind = np.bincount(trace.events.kind, minlength=len(Kind)) > 0
+    operators = np.flatnonzero(trace.events.kind == Kind.OPERATOR)[:_SAMPLED_OPERATORS]
+    coded = trace.pick_args(operators, INPUT_SHAPES, CALL_STACK).coded
+    is_seen = {
+        "ProfilerActivity.CPU": has_kind[Kind.OPERATOR],
+        "ProfilerActivity.CUDA": has_kind[list(GPU_WORK)].any(),
+        "record_shapes": coded[INPUT_SHAPES].code.any(),
+        "with_stack": has_kind[Kind.PYTHON_FRAME] or coded[CALL_STACK].code.any(),
+        "profile_memory": has_kind[Kind.ALLOCATION],
+        "with_flops": False,
+        "with_modules": False,
+    }
+    return {name for name, seen in is_seen.items() if seen or trace.metadata.get(name) == 1}
+
+
+def _gpus(trace: StoredTrace) -> str:
+    listed = trace.metadata.get("deviceProperties")
+    gpus = [each for each in listed if type(each) is dict] if type(listed) is list else []
+    return say_list(each["name"] for each in gpus if each.get("name"))

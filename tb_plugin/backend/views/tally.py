@@ -1,0 +1,130 @@
+"""Totals by key over any number of traces, with each key's slowest instance."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import Columns
+from tb_plugin.backend.args import Coded
+from tb_plugin.backend.model import Events
+from tb_plugin.backend.views.common import EVENT, FILE
+from tb_plugin.backend.views.table import Column
+from tb_plugin.sampler.arrays import Array, Floats, Ints
+
+Key = tuple[Any, ...]
+
+SLOWEST_START = Column("start_us", "us", "When the slowest call starts, from the trace's origin")
+
+
+class Groups(NamedTuple):
+    """Row i has the key `keys[group[i]]`. Every key has a row."""
+
+    group: Ints
+    keys: list[Key]
+
+
+def group_by(*columns: Coded) -> Groups:
+    group, count = np.zeros(len(columns[0].code), np.int64), 1
+    for code, values in columns:
+        group, count = _renumber(group * len(values) + code, count * len(values))
+    example = np.empty(count, np.int64)
+    example[group] = np.arange(len(group))
+    parts = [[values[code] for code in codes[example].tolist()] for codes, values in columns]
+    return Groups(group, list(zip(*parts, strict=True)))
+
+
+def names_of(trace: Columns, rows: Ints) -> Coded:
+    """The events' names, and None for NO_ROW."""
+    names = np.where(rows < 0, 0, trace.events.name[rows] + 1) if len(rows) else rows
+    is_used = np.bincount(names, minlength=1).astype(bool)
+    is_used[0] = True
+    return Coded(
+        (np.cumsum(is_used) - 1)[names], [None, *trace.strings(np.flatnonzero(is_used[1:]))]
+    )
+
+
+def recoded(coded: Coded, change: Callable[[Any], Hashable]) -> Coded:
+    """Changes each known value. Those that become equal get one code."""
+    codes: dict[Hashable, int] = {None: 0}
+    new = [0, *(codes.setdefault(change(value), len(codes)) for value in coded.values[1:])]
+    return Coded(np.array(new)[coded.code], list(codes))
+
+
+def _renumber(numbers: Ints, bound: int) -> tuple[Ints, int]:
+    """From 0 without gaps, and how many there are."""
+    if bound > 8 * len(numbers):
+        distinct, renumbered = np.unique(numbers, return_inverse=True)
+        return renumbered, len(distinct)
+    is_used = np.bincount(numbers).astype(bool)
+    return (np.cumsum(is_used) - 1)[numbers], int(is_used.sum())
+
+
+class Tally:
+    """It keeps one row a key, and nothing of a trace, so its size does not grow with the ranks."""
+
+    def __init__(self) -> None:
+        self._positions: dict[Key, int] = {}
+        self._sums: dict[str, Floats] = {}
+        self._files: list[str] = []
+        self._slowest = np.empty((0, 4), np.int64)  # time, file, start and event
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, name: str) -> Floats:
+        """Each key's sum. Whole numbers are exact up to 2^53, which is 104 days in ns."""
+        sums = self._sums.get(name, np.empty(0))
+        return np.append(sums, np.zeros(len(self) - len(sums)))
+
+    def add(
+        self,
+        file: str,
+        events: Events,
+        rows: Ints,
+        groups: Groups,
+        time_ns: Ints,
+        sums: Mapping[str, Array],
+    ) -> Ints:
+        """Counts the rows as "calls", finds the slowest by `time_ns`, and gives their keys."""
+        group, keys = groups
+        known = self._positions
+        position = np.array([known.setdefault(key, len(known)) for key in keys], np.int64)
+        for name, values in {"calls": None, **sums}.items():
+            self._sums[name] = self[name]
+            self._sums[name][position] += np.bincount(group, values, len(keys))
+
+        longest_ns, event = np.zeros(len(keys), np.int64), np.empty(len(keys), np.int64)
+        np.maximum.at(longest_ns, group, time_ns)
+        longest = np.flatnonzero(time_ns == longest_ns[group])[::-1]  # so that the first wins
+        event[group[longest]] = rows[longest]
+        file_number = np.full(len(keys), len(self._files))
+        found = np.column_stack([longest_ns, file_number, events.start_ns[event], event])
+        self._files.append(file)
+        self._slowest = np.vstack([self._slowest, np.full((len(self) - len(self._slowest), 4), -1)])
+        is_slower = longest_ns > self._slowest[position, 0]
+        self._slowest[position[is_slower]] = found[is_slower]
+        return position[group]
+
+    def key_columns(self, columns: Sequence[Column]) -> dict[Column, Any]:
+        return {column: [key[at] for key in self._positions] for at, column in enumerate(columns)}
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self._positions)
+
+    @property
+    def slowest_ns(self) -> Ints:
+        return self._slowest[:, 0]
+
+    def slowest_columns(self) -> dict[Column, Any]:
+        """What leads from a row to the timeline."""
+        _, file, start_ns, event = self._slowest.T
+        files = [self._files[number] for number in file.tolist()]
+        return {FILE: files, SLOWEST_START: start_ns / 1000, EVENT: event}
+
+
+def ratio(part: Array, whole: Array) -> Floats:
+    """Unknown where the whole is 0."""
+    quotient: Floats = np.divide(part, whole, out=np.full(len(part), np.nan), where=whole != 0)
+    return quotient

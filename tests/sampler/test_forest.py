@@ -1,0 +1,43 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tb_plugin.sampler.forest import Forest
+
+
+@st.composite
+def forests(draw):
+    """Parents in any order of positions, and a small number for each node."""
+    count = draw(st.integers(0, 25))
+    earlier = [
+        draw(st.integers(max(-1, node - 3), node - 1) | st.just(-1)) for node in range(count)
+    ]
+    position = [*draw(st.permutations(range(count))), -1]
+    parent = np.empty(count, np.int32)
+    for node, above in enumerate(earlier):
+        parent[position[node]] = position[above]
+    values = draw(st.lists(st.integers(0, 3), min_size=count, max_size=count))
+    return parent, np.array(values, np.int64)
+
+
+def path_up(parent, node):
+    return [] if node == -1 else [node, *path_up(parent, parent[node])]
+
+
+@given(forests())
+def test_every_answer_equals_a_walk_up_from_each_node(case):
+    parent, values = case
+    forest, nodes = Forest(parent), range(len(parent))
+    paths = [path_up(parent, node) for node in nodes]
+    assert forest.child_sums(values).tolist() == [values[parent == node].sum() for node in nodes]
+    assert forest.path_sums(values).tolist() == [values[path].sum() for path in paths]
+    assert forest.subtree_sums(values).tolist() == [
+        sum(values[path[0]] for path in paths if node in path) for node in nodes
+    ]
+    assert forest.nearest(values == 0).tolist() == [
+        next((node for node in path if values[node] == 0), -1) for path in paths
+    ]
+    assert forest.is_outermost(values).tolist() == [
+        values[path[0]] not in values[path[1:]] for path in paths
+    ]
+    assert forest.preorder.tolist() == sorted(nodes, key=lambda node: paths[node][::-1])

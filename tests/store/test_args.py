@@ -1,0 +1,34 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tb_plugin.backend.args import ABSENT, Arg
+from tb_plugin.backend.store.cache import Cache
+from tests.builder import operator
+
+NUMBER, ANYTHING = Arg(("n",), is_integer=True), Arg(("old", "new"))
+LEAVES = st.none() | st.booleans() | st.integers(-(2**62), 2**62) | st.floats(-1e9, 1e9) | st.text()
+VALUES = st.recursive(
+    LEAVES, lambda v: st.lists(v) | st.dictionaries(st.just("n"), v), max_leaves=4
+)
+ARGS = st.fixed_dictionaries({}, optional={"x": VALUES, "old": VALUES, "n": VALUES, "new": VALUES})
+
+
+@pytest.mark.parametrize("no_extensions", ["", "1"])
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(all_args=st.lists(ARGS, min_size=1, max_size=6), indent=st.sampled_from([None, 1]))
+def test_picked_args_are_those_in_the_file(tmp_path, monkeypatch, no_extensions, all_args, indent):
+    monkeypatch.setenv("TBTRACE_NO_EXTENSIONS", no_extensions)
+    all_args = [dict(sorted(args.items(), reverse=True)) for args in all_args]  # "new" is last
+    events = [operator("op", 10 + at, 1, **args) for at, args in enumerate(all_args)]
+    (path := tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}, indent=indent))
+    rows, wanted = np.arange(len(events))[::-1], all_args[::-1]
+    picked = Cache(None).open(path).pick_args(rows, NUMBER, ANYTHING)
+    assert picked.integers[NUMBER].tolist() == [
+        args["n"] if type(args.get("n")) is int else ABSENT for args in wanted
+    ]
+    code, values = picked.coded[ANYTHING]
+    assert [values[each] for each in code] == [args.get("new", args.get("old")) for args in wanted]

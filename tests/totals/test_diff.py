@@ -1,0 +1,80 @@
+import pytest
+
+import tb_plugin
+from tests.builder import complete, operator, write_trace
+from tests.communication.jobs import launched, step, write_rank
+from tests.totals.test_operators import table
+
+CHANGE = "name time baseline_us current_us delta_us"
+
+
+def steps(count, load_us=10, gemm_us=20, first=0):
+    events = []
+    for number in range(first, first + count):
+        ts = 1000 * (number + 1)
+        events += [step(number, ts, 100), operator("load", ts, load_us), operator("mm", ts + 60, 5)]
+        events += launched("gemm", ts + 70, gemm_us, at=ts + 61)
+    return events
+
+
+def test_runs_of_different_length_compare_per_step(tmp_path):
+    warm_up = [operator("load", 10, 500), *launched("gemm", 20, 300, at=11)]
+    baseline = write_trace(tmp_path / "a.json", warm_up + steps(2))
+    current = write_trace(tmp_path / "b.json", steps(5, load_us=40, gemm_us=15))
+    assert sorted(table("diff", current, CHANGE, baseline=baseline)) == [
+        ("ProfilerStep*", "host", 85, 55, -30),
+        ("gemm", "device", 20, 15, -5),
+        ("load", "host", 10, 40, 30),
+        ("mm", "device", 20, 15, -5),
+    ]
+    assert table("diff", current, "delta_pct", baseline=baseline, kind="kernel") == [(-25,)]
+    parts = tb_plugin.report("diff-breakdown", current, baseline=baseline)
+    assert (parts["name"][0], parts["delta_us"][0]) == ("compute", -5)
+    assert sum(parts["baseline_us"]) == sum(parts["current_us"]) == 100
+    assert parts.notes[0] == "A step takes 100 µs, as in the baseline."
+
+
+def test_two_steps_of_one_trace(tmp_path):
+    path = write_trace(tmp_path / "t.json", steps(1) + steps(1, gemm_us=29, first=1))
+    options = {"baseline": path, "kind": "kernel", "step": 1}
+    assert table("diff", path, CHANGE, baseline_step=0, **options) == [
+        ("gemm", "device", 20, 29, 9)
+    ]
+    assert table("diff", path, "baseline_us", **options) == [(24.5,)]
+    with pytest.raises(ValueError, match="in the baseline, step must be one of 0, 1"):
+        tb_plugin.report("diff", path, baseline_step=5, **options)
+
+
+def test_a_rank_against_another_or_against_the_mean(tmp_path):
+    for rank, gemm_us in enumerate([10, 20]):
+        write_rank(tmp_path, rank, steps(2, gemm_us=gemm_us))
+    options = {"baseline": tmp_path, "kind": "kernel", "rank": 1}
+    assert table("diff", tmp_path, "delta_us", baseline_rank=0, **options) == [(10,)]
+    assert table("diff", tmp_path, "delta_us", **options) == [(5,)]
+
+
+def test_what_is_gone_leads_to_the_baseline(tmp_path):
+    baseline = write_trace(tmp_path / "a.json", [operator("old", 5, 9)])
+    current = write_trace(tmp_path / "b.json", [operator("new", 5, 4)])
+    assert table("diff", current, "name delta_us delta_pct file", baseline=baseline) == [
+        ("old", -9, -100, str(baseline)),
+        ("new", 4, None, str(current)),
+    ]
+
+
+def test_different_settings_and_gpus_are_told(tmp_path):
+    gpus = [{"deviceProperties": [{"id": 0, "name": name}]} for name in ("A100", "H100")]
+    baseline = write_trace(tmp_path / "a.json", steps(1), record_shapes=1, **gpus[0])
+    frame = complete("python_function", "a.py(1): f", 1000, 5)
+    current = write_trace(tmp_path / "b.json", [*steps(1), frame], **gpus[1])
+    settings, gpu = tb_plugin.report("diff", current, baseline=baseline).notes[2:]
+    assert "the baseline has record_shapes, and only the current trace has with_stack" in settings
+    assert gpu == "The GPUs differ: A100 in the baseline, and H100 now."
+    assert len(tb_plugin.report("diff", current, baseline=current).notes) == 2
+
+
+def test_more_workers_change_the_data_loader_most(real_data):
+    none, four = (real_data / "kineto" / f"resnet50-workers-{n}" for n in (0, 4))
+    first = next(iter(tb_plugin.report("diff", none, baseline=four)))
+    assert "DataLoader" in first["name"]
+    assert first["delta_us"] > 0
