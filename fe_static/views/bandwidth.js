@@ -1,6 +1,6 @@
 // The run's collectives as dots of bus bandwidth by size, over the curves that nccl-tests measured.
 
-import { element } from "../dom.js";
+import { element, svg } from "../dom.js";
 import { formatBytes, formatCount, formatValue } from "../format.js";
 import { chartWidthPx, legend } from "./parts.js";
 
@@ -96,16 +96,4 @@ function describe(row) {
     row.caveat,
   ];
   return lines.filter(Boolean).join("\n");
-}
-
-/**
- * @param {string} tag
- * @param {Record<string, string | number>} attributes
- * @param {(Node | string)[]} children
- */
-function svg(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, `${value}`);
-  node.append(...children);
-  return node;
 }
