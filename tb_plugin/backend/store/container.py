@@ -8,8 +8,9 @@ import json
 import mmap
 import struct
 import zlib
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from tb_plugin.sampler.arrays import Array
 _MAGIC = b"tbtrace\n"
 _FOOTER = struct.Struct("<QI8s")
 _ALIGNMENT_BYTES = 64
+
+_Table = TypeVar("_Table")
 
 
 class DamagedIndexError(Exception):
@@ -33,6 +36,11 @@ class ContainerWriter:
         self._file.write(bytes(-self._file.tell() % _ALIGNMENT_BYTES))
         self._directory[name] = (values.dtype.str, len(values), self._file.tell())
         self._file.write(np.ascontiguousarray(values).data)
+
+    def add_table(self, name: str, table: Any) -> None:
+        """`table` is a dataclass of arrays."""
+        for field in fields(table):
+            self.add_array(f"{name}.{field.name}", getattr(table, field.name))
 
     def add_document(self, name: str, document: Any) -> None:
         self.add_array(name, np.frombuffer(json.dumps(document).encode(), np.uint8))
@@ -64,6 +72,10 @@ class Container:
             return np.frombuffer(self._map, dtype, length, offset)
         except (KeyError, ValueError) as error:
             raise DamagedIndexError from error
+
+    def table(self, name: str, table: type[_Table]) -> _Table:
+        columns = fields(table)  # type: ignore[arg-type]
+        return table(*[self.array(f"{name}.{column.name}") for column in columns])
 
     def document(self, name: str) -> Any:
         try:

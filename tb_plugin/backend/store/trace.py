@@ -3,7 +3,7 @@
 from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -30,17 +30,12 @@ from tb_plugin.sampler.slices import SliceLanes
 # Raise this whenever what is written here, or what a reader makes of a file, changes.
 FORMAT_VERSION = 4
 
-_Table = TypeVar("_Table", Events, Flows, Closers, ArgsBlocks, Pyramid)
 _ROW_REFERENCES = ("parent", "launch")
 
 
 def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     """Events are stored in lane order, so the sampler reads the very columns that views read."""
     out = ContainerWriter(file)
-
-    def add_table(name: str, table: Flows | Closers | ArgsBlocks | Pyramid) -> None:
-        for field in fields(table):
-            out.add_array(f"{name}.{field.name}", getattr(table, field.name))
 
     order, lane_offsets = lay_out(columns.events)
     new_row = np.full(len(order) + 1, NO_ROW, np.int32)  # the extra place maps NO_ROW to itself
@@ -61,11 +56,11 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     readings, flows = columns.readings, columns.flows
     out.add_array("counters.offsets", group_offsets(readings.counter, len(columns.counters)))
     out.add_array("counters.time_ns", readings.time_ns)
-    add_table("counters.value", Pyramid.build(readings.value))
-    add_table("counters.negated_value", Pyramid.build(-readings.value))
-    add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
-    add_table("closers", columns.closers)
-    add_table("args", columns.args)
+    out.add_table("counters.value", Pyramid.build(readings.value))
+    out.add_table("counters.negated_value", Pyramid.build(-readings.value))
+    out.add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
+    out.add_table("closers", columns.closers)
+    out.add_table("args", columns.args)
 
     encoded = [text.encode() for text in columns.strings]
     out.add_array("strings.text", np.frombuffer(b"".join(encoded), np.uint8))
@@ -84,10 +79,10 @@ class StoredTrace:
     def __init__(self, path: Path) -> None:
         self._container = container = Container(path)
         self.facts = Facts(**container.document("facts"))
-        self.events = self._table("events", Events)
-        self.flows = self._table("flows", Flows)
-        self._closers = self._table("closers", Closers)
-        self._args = self._table("args", ArgsBlocks)
+        self.events = container.table("events", Events)
+        self.flows = container.table("flows", Flows)
+        self._closers = container.table("closers", Closers)
+        self._args = container.table("args", ArgsBlocks)
         self._text = container.array("strings.text").data
         self._text_offsets = container.array("strings.offsets")
         blocks = container.array("lanes.block_max"), container.array("lanes.block_row")
@@ -100,8 +95,8 @@ class StoredTrace:
         self.counter_lanes = CounterLanes(
             container.array("counters.offsets"),
             container.array("counters.time_ns"),
-            self._table("counters.value", Pyramid),
-            self._table("counters.negated_value", Pyramid),
+            container.table("counters.value", Pyramid),
+            container.table("counters.negated_value", Pyramid),
         )
 
     @cached_property
@@ -150,6 +145,3 @@ class StoredTrace:
     def pick_args(self, rows: Ints, *args: Arg) -> PickedArgs:
         """Each call inflates the events' blocks, so ask for all that you need at once."""
         return pick_args(self._args, self.events.record[rows], args)
-
-    def _table(self, name: str, table: type[_Table]) -> _Table:
-        return table(*[self._container.array(f"{name}.{field.name}") for field in fields(table)])

@@ -130,7 +130,7 @@ def _read_loosely(body: bytes, end: int) -> Event | None:
             fields[key] = salvage_args(text)
             notices.add(Notice.UNREADABLE_ARGS)
         else:
-            fields[key] = _unquote(text)
+            fields[key] = unquote(text)
             notices.add(Notice.UNESCAPED_TEXT)
     if not _is_event(fields):
         return None
@@ -177,7 +177,7 @@ def _loose_end(body: bytes, start: int, key: bytes) -> int | None:
     return end.start() + 1 if end and b'"ph"' not in body[start : end.start()] else None
 
 
-def _unquote(text: str) -> str:
+def unquote(text: str) -> str:
     """If a string has any bad escape, all of its backslashes are literal."""
     if not text.startswith('"'):
         return text
