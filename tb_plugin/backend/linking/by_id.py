@@ -1,0 +1,53 @@
+"""Joins `rf_id` to `Record function id`. Ids restart in each process, so names must agree."""
+
+import numpy as np
+
+from tb_plugin.backend.linking.pairs import Pairs
+from tb_plugin.backend.linking.result import Method, Reason
+from tb_plugin.backend.linking.sides import Operators, Sides
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+
+_LEAST_AGREEMENT = 0.95  # below this, the names that do agree may do so by chance
+
+
+def link_by_id(sides: Sides, nodes: int) -> Pairs | None:
+    """None where the files share no ids. Pairs without links where their ids mean other things."""
+    if not sides.is_same_process:
+        return None
+    rows, ids, names = _columns(sides.et)
+    events, event_ids, event_names = _columns(sides.trace)
+    found = join_unique(ids, event_ids)
+    is_joined = found != NO_ROW
+    if not is_joined.any():
+        return None
+    agrees = is_joined & (event_names[found] == names)
+    pairs = Pairs.none(nodes)
+    if agrees.sum() < _LEAST_AGREEMENT * is_joined.sum():
+        pairs.warnings.append(
+            f"Record function ids were not used: of the {is_joined.sum():,} that both files have, "
+            f"{(is_joined & ~agrees).sum():,} stand for other operators, as in another run."
+        )
+        return pairs
+    pairs.reason[rows] = np.where(is_joined, Reason.NAME_DIFFERS, Reason.ID_ABSENT)
+    pairs.add(rows[agrees], events[found[agrees]], Method.ID)
+    pairs.chosen_by = "ids"
+    return pairs
+
+
+def join_unique(keys: Ints, known: Ints) -> Ints:
+    """Each key's position among the known, where it is positive and once on each side."""
+    found = np.full(len(keys), NO_ROW)
+    ours, theirs = _unique_positions(keys), _unique_positions(known)
+    _, here, there = np.intersect1d(keys[ours], known[theirs], True, return_indices=True)
+    found[ours[here]] = theirs[there]
+    return found
+
+
+def _unique_positions(keys: Ints) -> Ints:
+    distinct, first, count = np.unique(keys, return_index=True, return_counts=True)
+    return first[(count == 1) & (distinct > 0)]
+
+
+def _columns(threads: list[Operators]) -> list[Ints]:
+    columns = zip(*((thread.row, thread.rf_id, thread.name) for thread in threads), strict=True)
+    return [np.concatenate(column) for column in columns]

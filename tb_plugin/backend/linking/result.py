@@ -1,0 +1,106 @@
+"""What linking finds, as columns that the cache keeps."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from tb_plugin.backend.store.execution_trace import StoredEt
+from tb_plugin.sampler.arrays import Array, Ints
+
+
+class Method(IntEnum):
+    NONE = 0  # unlinked, or the node of the process or of a thread
+    ID = 1
+    EXACT = 2
+    APPROXIMATE = 3
+
+    @property
+    def label(self) -> str | None:
+        return None if self is Method.NONE else self.name.lower()
+
+
+class Reason(IntEnum):
+    """Why an operator is unlinked."""
+
+    NONE = 0  # it is linked, or it is no operator
+    NAME_ABSENT = 1
+    ID_ABSENT = 2
+    NAME_DIFFERS = 3
+    NO_THREAD = 4
+    OUTSIDE = 5
+    NO_COUNTERPART = 6
+    PARENT_UNLINKED = 7
+    AMBIGUOUS = 8
+
+    @property
+    def label(self) -> str | None:
+        return _REASONS.get(self)
+
+
+_REASONS = {
+    Reason.NAME_ABSENT: "the trace has no operator of this name",
+    Reason.ID_ABSENT: "no single event of the trace has its id",
+    Reason.NAME_DIFFERS: "the event with its id has another name",
+    Reason.NO_THREAD: "no thread of the trace resembles its thread",
+    Reason.OUTSIDE: "it lies outside what the trace recorded",
+    Reason.NO_COUNTERPART: "the trace has no such operator at this place",
+    Reason.PARENT_UNLINKED: "its parent is unlinked",
+    Reason.AMBIGUOUS: "several pairings fit equally well",
+}
+
+
+@dataclass(frozen=True)
+class NodeLinks:
+    """A row for each of the ET's nodes. A time that is not known is UNKNOWN (-1).
+
+    The nodes of the process and of its threads have no event. They get the span of their linked
+    operators as `start_ns` and `host_total_ns`, and the sum of their `device_total_ns`.
+    """
+
+    event: Ints  # a row of the trace, or NO_ROW
+    method: Array
+    reason: Array
+    start_ns: Ints  # from the trace's origin
+    host_total_ns: Ints
+    host_self_ns: Ints
+    device_total_ns: Ints
+    device_self_ns: Ints
+    kernel_count: Ints  # the GPU work launched by it and by those in it
+    # The node's `host_total_ns` in the other iterations that fit, and how many those are.
+    others: Ints
+    median_ns: Ints
+    min_ns: Ints
+    max_ns: Ints
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """GPU work, under the innermost linked node that launched it. Ordered by node, then time."""
+
+    node: Ints
+    event: Ints
+
+
+@dataclass(frozen=True)
+class Coverage:
+    operators: int
+    linked: int
+    by_method: dict[str, int]  # by `Method.label`
+    by_reason: dict[str, int]  # by `Reason.label`
+    edit_distance: int | None  # operators left over on both sides; None unless approximate
+    iterations: int  # how many of the trace's fit, the linked one included
+    chosen_by: str  # what singled out the linked iteration
+    is_same_process: bool
+    overhead: float | None  # the linked host time over the other iterations' median
+    warnings: list[str]  # those of reading the ET come first
+
+
+@dataclass(frozen=True)
+class Linked:
+    et: StoredEt
+    links: NodeLinks
+    kernels: Kernels
+    coverage: Coverage
+
+
+class MismatchError(Exception):
+    """Why an ET and a trace do not belong together."""

@@ -1,0 +1,160 @@
+"""The operators of both files in one form: a list for each thread, in the order they began."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import orjson
+
+from tb_plugin.backend.analysis.columns import processes_of
+from tb_plugin.backend.args import ABSENT, INPUT_SHAPES, RECORD_FUNCTION, SEQUENCE_NUMBER, Arg
+from tb_plugin.backend.linking.names import (
+    Vocabulary,
+    as_kineto_spells,
+    tensor_shapes,
+    without_iteration,
+)
+from tb_plugin.backend.linking.result import MismatchError
+from tb_plugin.backend.model import OPERATORS, Events, is_kind
+from tb_plugin.backend.store.execution_trace import StoredEt
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
+from tb_plugin.sampler.forest import Forest
+
+_EXTERNAL_ID = Arg(("external id", "External id"), is_integer=True)
+
+
+@dataclass(frozen=True)
+class Operators:
+    """One thread's, or a part of them. A parent precedes its children."""
+
+    row: Ints  # of the ET's nodes, or of the trace's events
+    parent: Ints  # a position in these columns, or NO_ROW
+    name: Ints  # without iteration numbers
+    full_name: Ints
+    shapes: Ints  # 0 where they were not recorded
+    sequence: Ints  # -1 where there is none
+    rf_id: Ints  # 0 where there is none
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def only(self, is_kept: Bools) -> "Operators":
+        """The children of those that are left out move up."""
+        if is_kept.all():
+            return self
+        nearest = np.append(Forest(self.parent).nearest(is_kept), NO_ROW)
+        position = np.append(np.cumsum(is_kept) - 1, NO_ROW)
+        return self._take(is_kept, position[nearest[self.parent[is_kept]]])
+
+    def between(self, first: int, stop: int) -> "Operators":
+        return self._take(slice(first, stop), np.maximum(self.parent[first:stop] - first, NO_ROW))
+
+    @cached_property
+    def size(self) -> Ints:
+        return Forest(self.parent).size
+
+    @cached_property
+    def text(self) -> str:
+        """A character for each name, since strings can be searched and compared fast."""
+        return self.name.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+    def _take(self, which: Bools | slice, parent: Ints) -> "Operators":
+        rest = (self.name, self.full_name, self.shapes, self.sequence, self.rf_id)
+        return Operators(self.row[which], parent, *(column[which] for column in rest))
+
+
+@dataclass(frozen=True)
+class Sides:
+    et: list[Operators]  # the longest first
+    trace: list[Operators]  # those of the ET's process, if the trace has it
+    events: Events
+    names: list[str]  # what the numbers in `name` and `full_name` stand for
+    is_same_process: bool
+    trace_pids: list[str]
+
+
+def read_sides(et: StoredEt, trace: StoredTrace) -> Sides:
+    rows = np.flatnonzero(is_kind(trace.events.kind, OPERATORS))
+    if not len(rows):
+        raise MismatchError("the trace has no operators. Record it with ProfilerActivity.CPU")
+    process = processes_of(trace, rows)
+    pids = {int(at): trace.processes[at].pid for at in np.flatnonzero(np.bincount(process))}
+    own = [at for at, pid in pids.items() if pid == str(et.facts.pid)]
+    rows = rows[np.isin(process, own)] if own else rows
+    names, shapes = Vocabulary(), Vocabulary()
+    trace_threads = _trace_threads(trace, rows, names, shapes)
+    et_threads = sorted(_et_threads(et, names, shapes), key=len, reverse=True)
+    if len(names) > 0x10FFFF:
+        raise MismatchError("they have over a million distinct names")
+    return Sides(
+        et_threads, trace_threads, trace.events, names.texts(), bool(own), [*pids.values()]
+    )
+
+
+def _trace_threads(
+    trace: StoredTrace, rows: Ints, names: Vocabulary, shapes: Vocabulary
+) -> list[Operators]:
+    events = trace.events
+    args = trace.pick_args(rows, _EXTERNAL_ID, SEQUENCE_NUMBER, RECORD_FUNCTION, INPUT_SHAPES)
+    order = _execution_order(events, rows, args.integers[_EXTERNAL_ID])
+    rows = rows[order]
+    distinct, code = np.unique(events.name[rows], return_inverse=True)
+    texts, dimensions = trace.strings(distinct), args.coded[INPUT_SHAPES]
+    operators = Operators(
+        row=rows,
+        parent=_earlier_parents(Forest.among(rows, events.parent).parent),
+        name=names.number(map(without_iteration, texts))[code],
+        full_name=names.number(texts)[code],
+        shapes=shapes.number(map(tensor_shapes, dimensions.values))[dimensions.code[order]],
+        sequence=np.maximum(args.integers[SEQUENCE_NUMBER][order], -1),
+        rf_id=np.maximum(args.integers[RECORD_FUNCTION][order], 0),
+    )
+    return _split(operators, events.thread[rows])
+
+
+def _execution_order(events: Events, rows: Ints, external_id: Ints) -> Ints:
+    """With whole microseconds many operators begin at once. Their ids or the file tell how."""
+    thread, start, duration = events.thread[rows], events.start_ns[rows], events.duration_ns[rows]
+    counted = events.record[rows] if (external_id == ABSENT).any() else external_id
+    order = np.lexsort((events.record[rows], counted, start, thread))
+    # Of two that begin together and both take time, the longer holds the other.
+    lasting = order[is_lasting := duration[order] > 0]
+    order[is_lasting] = lasting[np.lexsort((-duration[lasting], start[lasting], thread[lasting]))]
+    return order
+
+
+def _earlier_parents(parent: Ints) -> Ints:
+    """An operator that took no time only seems to lie in one that began after it."""
+    while len(late := np.flatnonzero(parent > np.arange(len(parent)))):
+        parent[late] = parent[parent[late]]
+    return parent
+
+
+def _et_threads(et: StoredEt, names: Vocabulary, shapes: Vocabulary) -> list[Operators]:
+    nodes = et.nodes
+    rows = np.flatnonzero(nodes.is_operator)
+    rows = rows[np.argsort(nodes.thread[rows], kind="stable")]
+    distinct, code = np.unique(nodes.name[rows], return_inverse=True)
+    known = set(names.texts())
+    texts = [as_kineto_spells(name, known) for name in et.strings(distinct)]
+    distinct, shapes_code = np.unique(nodes.input_shapes[rows], return_inverse=True)
+    parsed = (tensor_shapes(orjson.loads(text)) for text in et.strings(distinct))
+    operators = Operators(
+        row=rows,
+        parent=Forest.among(rows, nodes.parent).parent,
+        name=names.number(map(without_iteration, texts))[code],
+        full_name=names.number(texts)[code],
+        shapes=shapes.number(parsed)[shapes_code],
+        sequence=np.maximum(nodes.sequence[rows], -1),
+        rf_id=np.maximum(nodes.rf_id[rows], 0),
+    )
+    return _split(operators, nodes.thread[rows])
+
+
+def _split(operators: Operators, thread: Ints) -> list[Operators]:
+    edges = [0, *(np.flatnonzero(np.diff(thread)) + 1).tolist(), len(thread)]
+    is_elsewhere = thread[operators.parent] != thread
+    operators.parent[is_elsewhere] = NO_ROW
+    return [operators.between(first, stop) for first, stop in pairwise(edges)]

@@ -1,0 +1,179 @@
+"""Gathers the stream of nodes into columns."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import zstandard
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.model import ArgsBlocks
+from tb_plugin.backend.readers.execution_trace import schemas
+from tb_plugin.backend.readers.execution_trace.header import Header, identify
+from tb_plugin.backend.readers.execution_trace.model import EtColumns, EtFacts, Nodes, Tensors
+from tb_plugin.backend.readers.execution_trace.stream import CHUNK_BYTES, NodeStream
+from tb_plugin.backend.readers.source import open_source
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, prefix_sums
+
+_FRAME = re.compile(r"\[pytorch\|profiler\|execution_(?:graph|trace)\|(process|thread)\]")
+_NODES_A_BLOCK = 256
+_NODE_FIELDS, _TENSOR_FIELDS = 9, 8
+
+
+def read(
+    path: Path,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+    chunk_bytes: int = CHUNK_BYTES,
+) -> EtColumns:
+    collector = _Collector()
+    with open_source(path) as source:
+        stream = NodeStream(source, chunk_bytes)
+        for number, (node, text) in enumerate(stream):
+            try:
+                collector.add(node, text)
+            except (AttributeError, KeyError, OverflowError, TypeError):
+                stream.unreadable += 1
+            if not number % 8192:
+                on_progress(source.fraction_read)
+    strings, nodes, tensors, orphans = collector.finish()
+    if not nodes.is_operator.any():
+        raise FormatError(
+            "none of the execution trace's nodes can be read"
+            if stream.unreadable
+            else "the execution trace has no operators. Was its observer started?"
+        )
+    metadata, closing = stream.header.metadata, stream.closing_metadata
+    facts = EtFacts(
+        **identify(Header(closing | metadata, stream.header.rest))._asdict(),
+        metadata=metadata,
+        closing_metadata=closing,
+        warnings=list(_warnings(stream, nodes, orphans)),
+    )
+    return EtColumns(facts, strings, nodes, tensors, collector.texts())
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self._strings: dict[str | bytes, int] = {}
+        self._nodes, self._tensors = array("q"), array("q")
+        self._pending: list[bytes] = []
+        self._blocks: list[bytes] = []
+
+    def add(self, node: schemas.Node, text: bytes) -> None:
+        """Adds all of the node, or raises and adds none of it."""
+        if node.get("cat") and "inclusive_dur" in node:
+            raise FormatError("already linked, in Chakra's form. Use the original execution trace")
+        attributes = node if schemas.is_flat(node) else schemas.attributes(node)
+        inputs, outputs = schemas.arguments(node, "inputs"), schemas.arguments(node, "outputs")
+        if type(node["name"]) is not str:
+            raise TypeError
+        strings, record = self._strings, len(self._nodes) // _NODE_FIELDS
+        row = [
+            node["id"],
+            schemas.parent_id(node),
+            strings.setdefault(node["name"], len(strings)),
+            strings.setdefault(str(attributes.get("op_schema") or ""), len(strings)),
+            strings.setdefault(orjson.dumps(inputs.shapes), len(strings)),
+            strings.setdefault(orjson.dumps(inputs.types), len(strings)),
+            attributes.get("rf_id", 0),
+            attributes.get("seq_id", -1),
+            attributes.get("tid", 0),
+        ]
+        tensors: list[int] = []
+        for is_output, (values, _, types) in enumerate((inputs, outputs)):
+            for argument, (value, kind) in enumerate(zip(values, types, strict=False)):
+                if "Tensor(" in kind:
+                    _find_tensors(value, (record, is_output, argument), tensors)
+        checked_tensors = array("q", tensors)
+        self._nodes.fromlist(row)
+        self._tensors += checked_tensors
+        self._pending.append(text)
+        if len(self._pending) == _NODES_A_BLOCK:
+            self._close_block()
+
+    def finish(self) -> tuple[list[str], Nodes, Tensors, int]:
+        """The last is the number of nodes whose parent is missing."""
+        strings = [text if isinstance(text, str) else text.decode() for text in self._strings]
+        table = np.frombuffer(self._nodes, np.int64).reshape(-1, _NODE_FIELDS)
+        record = np.argsort(table[:, 0], kind="stable").astype(np.int32)
+        ids, parent_ids, *texts, rf_id, sequence, thread = (column[record] for column in table.T)
+        name, schema, shapes, types = (column.astype(np.int32) for column in texts)
+        frames = [frame[1] if (frame := _FRAME.fullmatch(text)) else "" for text in strings]
+        is_operator = np.array([not frame for frame in frames], bool)[name]
+        is_thread = np.array([frame == "thread" for frame in frames], bool)[name]
+        parent = _find_parents(ids, parent_ids)
+        orphans = np.flatnonzero(is_operator & (parent == NO_ROW))
+        parent[orphans] = _thread_nodes(orphans, thread, is_thread)
+        nodes = Nodes(
+            ids, parent, is_operator, name, schema, shapes, types, rf_id, sequence, thread, record
+        )
+        return strings, nodes, self._tensors_by_row(record), len(orphans)
+
+    def texts(self) -> ArgsBlocks:
+        self._close_block()
+        return ArgsBlocks(
+            first_record=np.arange(len(self._blocks), dtype=np.int32) * _NODES_A_BLOCK,
+            offset=prefix_sums(np.array([len(block) for block in self._blocks], np.int64)),
+            compressed=np.frombuffer(b"".join(self._blocks), np.uint8),
+        )
+
+    def _tensors_by_row(self, record: Ints) -> Tensors:
+        table = np.frombuffer(self._tensors, np.int64).reshape(-1, _TENSOR_FIELDS)
+        node = np.argsort(record).astype(np.int32)[table[:, 0]]
+        order = np.argsort(node, kind="stable")
+        is_output, argument, *rest = (column[order] for column in table.T[1:])
+        return Tensors(node[order], is_output.astype(bool), argument.astype(np.int32), *rest)
+
+    def _close_block(self) -> None:
+        if self._pending:
+            # The result keeps a buffer of the worst case's size, unless it is copied.
+            self._blocks.append(
+                bytes(memoryview(zstandard.compress(b"\0".join([*self._pending, b""]), 1)))
+            )
+        self._pending = []
+
+
+def _find_tensors(value: Any, place: tuple[int, int, int], found: list[int]) -> None:
+    if type(value) is not list:
+        return
+    if len(value) == 6 and type(value[0]) is type(value[4]) is int and type(value[5]) is str:
+        found += place
+        found += value[:5]
+    else:
+        for item in value:
+            _find_tensors(item, place, found)
+
+
+def _find_parents(ids: Ints, parent_ids: Ints) -> Ints:
+    """Only an earlier node can be a parent, which rules out cycles."""
+    row = np.searchsorted(ids, parent_ids)
+    is_found = (row < np.arange(len(ids))) & (ids.take(row, mode="clip") == parent_ids)
+    return np.where(is_found, row, NO_ROW).astype(np.int32)
+
+
+def _thread_nodes(rows: Ints, thread: Ints, is_thread: Bools) -> Ints:
+    found = np.full(len(rows), NO_ROW)
+    for node in np.flatnonzero(is_thread):
+        found[(thread[rows] == thread[node]) & (rows > node)] = node
+    return found
+
+
+def _warnings(stream: NodeStream, nodes: Nodes, orphans: int) -> Iterator[str]:
+    if not stream.is_closed:
+        yield (
+            "The execution trace has no end: its observer was never unregistered, or the file is "
+            "cut short. Operators that were still running are missing."
+        )
+    counted = (
+        (stream.repaired, "Nodes that were not valid JSON, and were repaired"),
+        (stream.unreadable, "Nodes that cannot be read, and are left out"),
+        (orphans, "Nodes whose parent is not in the file, and that hang from their thread"),
+        (np.count_nonzero(np.diff(nodes.id) == 0), "Nodes with the id of another"),
+    )
+    yield from (f"{what}: {count:,}." for count, what in counted if count)
+    if stream.trailing_bytes:
+        yield "Text follows the end of the execution trace, and was not read."
