@@ -18,10 +18,11 @@ _MOST_MATCHES = 20
 _MOST_CHARACTERS = 80
 
 
-class _Slice(NamedTuple):
+class Slice(NamedTuple):
     duration_ns: int
     name: str
     shared_ns: int  # with the window
+    row: int
 
 
 def describe_meanwhile(matches: list[Match]) -> str:
@@ -42,7 +43,7 @@ def describe_meanwhile(matches: list[Match]) -> str:
             window = np.array([start_ns]), np.array([end_ns])
             busy_ns += sum(int(state.within(*window)[0]) for state in gpu.states)
             streams = {n for n, thread in enumerate(trace.threads) if thread.process == gpu.process}
-            for work in _during(trace, streams, GPU_WORK, start_ns, end_ns):
+            for work in slices_during(trace, streams, GPU_WORK, start_ns, end_ns):
                 on_device[work.name] += work.shared_ns
         anchors = np.append(summary.steps.event, trace.events.launch[call.event])
         activity = _host_activity(trace, anchors[anchors != NO_ROW], start_ns, end_ns)
@@ -51,7 +52,7 @@ def describe_meanwhile(matches: list[Match]) -> str:
         return "its trace had not begun for most of that time"
     busy_pct = 100 * busy_ns / late_ns
     if on_device and busy_pct >= 50:
-        name = _shorten(on_device.most_common(1)[0][0])
+        name = shorten(on_device.most_common(1)[0][0])
         return f"its GPU was busy for {busy_pct:.0f}% of that time, most of all with {name}"
     host = f"its host was mostly {on_host.most_common(1)[0][0]}"
     if any(match.last.what.on_cpu for match in costliest):
@@ -65,17 +66,17 @@ def _host_activity(trace: StoredTrace, anchors: Ints, start_ns: int, end_ns: int
     kinds = (*OPERATORS, Kind.PYTHON_FRAME, Kind.RUNTIME_CALL)
     filling = [
         found
-        for found in _during(trace, threads, kinds, start_ns, end_ns)
+        for found in slices_during(trace, threads, kinds, start_ns, end_ns)
         if 2 * found.shared_ns >= end_ns - start_ns and not CPU_COLLECTIVE.match(found.name)
     ]
     if not filling or STEP_NAME.match(name := min(filling).name):
         return "between operators, or in short ones"
-    return f"in {_shorten(name)}"
+    return f"in {shorten(name)}"
 
 
-def _during(
+def slices_during(
     trace: StoredTrace, threads: set[int], kinds: Iterable[Kind], start_ns: int, end_ns: int
-) -> list[_Slice]:
+) -> list[Slice]:
     """The slices that reach into the window."""
     events, offsets = trace.events, trace.lanes.offsets
     parts: list[Ints] = [np.empty(0, np.int64)]
@@ -91,9 +92,10 @@ def _during(
     shared_ns = np.minimum(starts_ns + durations_ns, end_ns) - np.maximum(starts_ns, start_ns)
     wanted = (shared_ns > 0) & is_kind(events.kind[rows], kinds)
     names = trace.strings(events.name[rows[wanted]])
-    return list(map(_Slice, durations_ns[wanted].tolist(), names, shared_ns[wanted].tolist()))
+    columns = durations_ns[wanted].tolist(), names, shared_ns[wanted].tolist()
+    return list(map(Slice, *columns, rows[wanted].tolist()))
 
 
-def _shorten(name: str) -> str:
+def shorten(name: str) -> str:
     name = re.sub(r"^void | at 0x[0-9a-f]+", "", name)
     return name if len(name) <= _MOST_CHARACTERS else name[: _MOST_CHARACTERS - 1] + "…"

@@ -1,6 +1,7 @@
 """Which rank makes the others wait, by how much, when, and what it was doing meanwhile."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,7 +34,7 @@ _STEADY = 0.8
 
 
 @dataclass
-class _Blame:
+class Blame:
     worker: Worker
     matches: list[Match] = field(default_factory=list)  # those it reached last
     own_wait_ns: int = 0
@@ -72,7 +73,7 @@ def stragglers(run: Run) -> Table:
         return table_of(_COLUMNS, [], [NO_COMMUNICATION])
     rows, verdicts = [], {}
     for job in jobs:
-        blames = _blame(job) if job.matches else []
+        blames = blame_workers(job) if job.matches else []
         total_ns = sum(blame.caused_ns for blame in blames)
         rows += [_row(b, total_ns, place < _RANKS_EXPLAINED) for place, b in enumerate(blames)]
         verdicts[job.folder] = _verdict(
@@ -82,12 +83,12 @@ def stragglers(run: Run) -> Table:
     return table_of(_COLUMNS, rows, notes).sorted_by("caused_wait_us", descending=True)
 
 
-def _blame(job: Job) -> list[_Blame]:
+def blame_workers(job: Job, counts: Callable[[Match], bool] = lambda _: True) -> list[Blame]:
     """For each worker, worst first."""
-    blames = [_Blame(worker) for worker in job.workers]
+    blames = [Blame(worker) for worker in job.workers]
     for blame in blames:
         for call in (call for span in blame.worker for call in span.calls):
-            if match := call.match:
+            if (match := call.match) and counts(match):
                 blame.matched_calls += 1
                 blame.own_wait_ns += call.duration_ns - match.transfer_ns
                 if match.last is call and match.wait_ns:
@@ -95,7 +96,7 @@ def _blame(job: Job) -> list[_Blame]:
     return sorted(blames, key=lambda blame: -blame.caused_ns)
 
 
-def _row(blame: _Blame, total_ns: int, is_explained: bool) -> Row:
+def _row(blame: Blame, total_ns: int, is_explained: bool) -> Row:
     first, worst = blame.worker[0].trace, blame.worst
     row = {"rank": first.facts.rank, "worst_steps": blame.worst_steps, "file": first.file}
     if not blame.matched_calls:  # unknown, which is not the same as blameless
@@ -112,20 +113,17 @@ def _row(blame: _Blame, total_ns: int, is_explained: bool) -> Row:
     }
 
 
-def _verdict(blames: list[_Blame], total_ns: int) -> list[str]:
+def _verdict(blames: list[Blame], total_ns: int) -> list[str]:
     if not blames:
         return ["No collective could be matched across ranks, so no rank can be blamed."]
     top, first = blames[0], blames[0].worker[0].trace
     label = first.label
-    others_ns = (total_ns - top.caused_ns) / max(1, len(blames) - 1)
     traced_ns = sum(span.trace.facts.duration_ns for span in top.worker)
     of_trace_pct = 100 * top.mean_wait_ns / max(1, traced_ns)
     cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of the trace)"
-    is_steady = len(top.matches) >= _STEADY * top.matched_calls
-    least_share = _LEAST_SHARE_IF_STEADY if is_steady else _LEAST_SHARE_OF_TRACE
-    if not top.matches or top.mean_wait_ns < least_share * traced_ns:
+    if not is_costly(top, traced_ns):
         return [f"No rank stands out: the worst costs a waiting rank only {cost}."]
-    if top.caused_ns < _STANDS_OUT_BY * others_ns:
+    if not stands_out(top, blames):
         share = f"{100 * top.caused_ns / total_ns:.3g}%"
         return [f"No rank stands out: they take turns, and {label} causes {share} of the waiting."]
     steps = top.worst_steps
@@ -136,10 +134,25 @@ def _verdict(blames: list[_Blame], total_ns: int) -> list[str]:
         f"{subject} makes the others wait. It was last to {count}, which cost a waiting rank "
         f"{cost}{when}. Meanwhile {top.meanwhile}.".replace("….", "…")
     ]
-    at_first_ns = sum(match.wait_ns for match in top.matches if match.last.position == 0)
-    if 2 * at_first_ns > top.caused_ns:
-        notes.append(
-            f"{100 * at_first_ns / top.caused_ns:.0f}% of the waiting that it caused is in the "
-            "trace's first collective, which may only show when each rank's profiler started."
-        )
-    return notes
+    return notes + first_collective_caveat(top)
+
+
+def is_costly(blame: Blame, traced_ns: int) -> bool:
+    is_steady = len(blame.matches) >= _STEADY * blame.matched_calls
+    least_share = _LEAST_SHARE_IF_STEADY if is_steady else _LEAST_SHARE_OF_TRACE
+    return bool(blame.matches) and blame.mean_wait_ns >= least_share * traced_ns
+
+
+def stands_out(blame: Blame, among: list[Blame]) -> bool:
+    others_ns = [each.caused_ns for each in among if each is not blame and each.matched_calls]
+    return blame.caused_ns >= _STANDS_OUT_BY * sum(others_ns) / max(1, len(others_ns))
+
+
+def first_collective_caveat(blame: Blame) -> list[str]:
+    at_first_ns = sum(match.wait_ns for match in blame.matches if match.last.position == 0)
+    if 2 * at_first_ns <= blame.caused_ns:
+        return []
+    return [
+        f"{100 * at_first_ns / blame.caused_ns:.0f}% of the waiting that it caused is in the "
+        "trace's first collective, which may only show when each rank's profiler started."
+    ]
