@@ -25,6 +25,7 @@
  * @property {number} process
  * @property {string} process_name
  * @property {string} name
+ * @property {string | null} [role] what a stream is used for, to show after its name
  * @property {"slices" | "python" | "counter" | "overlap"} type
  * @property {number} [events]
  * @property {number | null} [device]

@@ -10,9 +10,10 @@ from typing import Any
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.choice import TrackPart
 from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.tracks import describe_tracks
-from tb_plugin.backend.timeline.window import TrackPart, sample_window
+from tb_plugin.backend.timeline.window import sample_window
 from tb_plugin.backend.views import find_view
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.table import Column, Table

@@ -7,7 +7,8 @@
 /** @import {EventOutline, EventReply, Track, TracksReply} from "../types.js" */
 
 /**
- * `tracks` also gives the steps, in time order.
+ * `tracks` also gives the steps, in time order. A stream's track has a `role`, such as "compute"
+ * or "communication (mesh_tp)": show it after the name, and let the filter match it.
  * @typedef {Record<"number" | "id" | "start_ns" | "end_ns", number>} Step
  * @typedef {TracksReply & {rank: number | null, steps: Step[]}} TracksAndSteps
  */

@@ -17,7 +17,7 @@ from tb_plugin.frontend.http import Application, Handler, application
 from tb_plugin.frontend.runs import serve_runs
 from tb_plugin.frontend.static import static_routes
 from tb_plugin.frontend.tables import TableRoute
-from tb_plugin.frontend.timeline import TimelineRoutes
+from tb_plugin.frontend.timeline import timeline_handlers
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _NAMED = re.compile(r"(?P<name>[^:/][^:]*):(?P<path>(?!//|\\).+)")
@@ -49,7 +49,7 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         handlers: dict[str, Handler] = {
             "/runs": partial(serve_runs, self._catalog, self._notices),
             "/table": TableRoute(self._catalog).serve,
-            **TimelineRoutes(self._catalog).handlers(),
+            **timeline_handlers(self._catalog),
             **execution_trace_handlers(self._catalog),
         }
         return {route: application(each) for route, each in handlers.items()} | static_routes()

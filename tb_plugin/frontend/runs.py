@@ -22,10 +22,15 @@ def requested_run(catalog: Catalog, request: Request, prefix: str = "") -> Reque
     """All of the parameter `run`, or only its `trace`, which moves to the front of the queue."""
     if (name := text_parameter(request, f"{prefix}run")) not in catalog.places:
         catalog.refresh()
+    return load_run(catalog, name, request.args.get(f"{prefix}trace"), prefix)
+
+
+def load_run(
+    catalog: Catalog, name: str, trace_id: str | None = None, prefix: str = ""
+) -> RequestedRun:
     if (place := catalog.places.get(name)) is None:
         raise NotFoundError(f"{prefix}run is not the name of any run in the logdir")
     entries = catalog.runs().get(name, [])
-    trace_id = request.args.get(f"{prefix}trace")
     if trace_id and not (entries := [entry for entry in entries if entry.id == trace_id]):
         raise NotFoundError(f"{prefix}trace is not the id of any trace in the run")
     # As the files are now: a changed one must go to an indexer, and not be indexed here.

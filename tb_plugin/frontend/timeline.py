@@ -1,100 +1,112 @@
-"""The timeline's routes. docs/api.md describes them."""
+"""The timeline's routes. docs/api.md and fe_static/timeline/replies.js describe them."""
 
 import json
-import re
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from werkzeug import Request, Response
-
-from tb_plugin.backend.analysis.overlap import Device
-from tb_plugin.backend.catalog import Catalog, Status
+from tb_plugin.backend.catalog import Catalog
 from tb_plugin.backend.errors import OptionError
-from tb_plugin.backend.store.container import DamagedIndexError
-from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.choice import checked_grid
 from tb_plugin.backend.timeline.event import describe_event
-from tb_plugin.backend.timeline.overlap import add_overlap_tracks, shown_devices
+from tb_plugin.backend.timeline.explanation import explain_event
+from tb_plugin.backend.timeline.minimap import sample_minimap
+from tb_plugin.backend.timeline.overlap import add_overlap_tracks
+from tb_plugin.backend.timeline.search import Query, sample_hits, search
+from tb_plugin.backend.timeline.totals import break_down, total_by_name
 from tb_plugin.backend.timeline.tracks import describe_tracks, extent_ns
-from tb_plugin.backend.timeline.window import TrackPart, sample_window
-from tb_plugin.frontend.http import (
-    Handler,
-    NotFoundError,
-    flag_parameter,
-    integer_parameter,
-    json_reply,
-    text_parameter,
-)
+from tb_plugin.backend.timeline.window import sample_window
+from tb_plugin.frontend.asked import Asked, TraceQuery, ask_trace
+from tb_plugin.frontend.http import Handler, flag_parameter, text_parameter
+from tb_plugin.frontend.ranks import RankQueries
 
-_TRACK_PART = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9})-([0-9]{1,9}))?")
-
-_TraceQuery = Callable[[Request, StoredTrace, list[Device]], dict[str, Any]]
+_RANGE_ROWS = 100
 
 
-class TimelineRoutes:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-
-    def handlers(self) -> dict[str, Handler]:
-        return {
-            "/tracks": partial(self._ask_trace, _tracks),
-            "/window": partial(self._ask_trace, _window),
-            "/event": partial(self._ask_trace, _event),
-        }
-
-    def _ask_trace(self, query: _TraceQuery, request: Request) -> Response:
-        has_scanned = self._catalog.has_scanned
-        if (entry := self._catalog.entry(text_parameter(request, "trace"))) is None:
-            if not has_scanned:  # a shared URL can arrive before the scan gets to its trace
-                return json_reply(Status("unindexed", 0.0)._asdict(), 202)
-            raise NotFoundError("trace is not the id of any trace in the logdir")
-        if flag_parameter(request, "retry"):
-            self._catalog.retry(entry)
-        if trace := self._catalog.open(entry):
-            try:
-                cache = self._catalog.cache
-                summary = cache.find_summary(entry.key) or cache.summarise(entry.file.path)
-                reply = query(request, trace, shown_devices(summary.devices))
-                return json_reply({"version": entry.key, **reply})
-            except DamagedIndexError:
-                self._catalog.rebuild(entry)
-        status = self._catalog.status(entry)
-        return json_reply(status._asdict(), 422 if status.state == "failed" else 202)
+def timeline_handlers(catalog: Catalog) -> dict[str, Handler]:
+    ranks = RankQueries()
+    queries: dict[str, TraceQuery] = {
+        "/tracks": _tracks,
+        "/counters": _counters,
+        "/window": _window,
+        "/minimap": _minimap,
+        "/event": _event,
+        "/search": _search,
+        "/hits": _hits,
+        "/range": _range,
+        "/alignment": ranks.alignment,
+        "/collective": ranks.collective,
+    }
+    return {route: partial(ask_trace, catalog, query) for route, query in queries.items()}
 
 
-def _tracks(_: Request, trace: StoredTrace, devices: list[Device]) -> dict[str, Any]:
+def _tracks(asked: Asked) -> dict[str, Any]:
+    facts, steps = asked.trace.facts, asked.summary.steps
+    columns = (each.tolist() for each in (steps.number, steps.event, steps.start_ns, steps.end_ns))
     return {
-        "duration_ns": trace.facts.duration_ns,
-        "extent_ns": extent_ns(trace),
-        "slices": trace.facts.slices,
-        "synthetic": trace.facts.synthetic,
-        "warnings": trace.facts.warnings,
-        "tracks": add_overlap_tracks(describe_tracks(trace), devices),
+        "rank": facts.rank,
+        "duration_ns": facts.duration_ns,
+        "extent_ns": extent_ns(asked.trace),
+        "slices": facts.slices,
+        "synthetic": facts.synthetic,
+        "warnings": facts.warnings,
+        "tracks": add_overlap_tracks(describe_tracks(asked.trace), asked.devices),
+        "steps": [
+            {"number": number, "id": event, "start_ns": start_ns, "end_ns": end_ns}
+            for number, event, start_ns, end_ns in zip(*columns, strict=True)
+        ],
     }
 
 
-def _window(request: Request, trace: StoredTrace, devices: list[Device]) -> dict[str, Any]:
-    start_ns, end_ns, pixels = (
-        integer_parameter(request, n) for n in ("start_ns", "end_ns", "pixels")
-    )
-    tracks = request.args.get("tracks")
-    parts = [_track_part(part) for part in tracks.split(",")] if tracks else None
-    return sample_window(trace, start_ns, end_ns, pixels, parts, devices)
+def _counters(asked: Asked) -> dict[str, Any]:
+    numbered = enumerate(asked.derived(), asked.listed_tracks)
+    return {"tracks": [{"id": track_id, **counter.track} for track_id, counter in numbered]}
 
 
-def _track_part(text: str) -> TrackPart:
-    if not (part := _TRACK_PART.fullmatch(text)):
-        raise OptionError("tracks must be a comma-separated list of TRACK or TRACK:FIRST-LAST")
-    return TrackPart(int(part[1]), range(int(part[2]), int(part[3]) + 1) if part[2] else None)
+def _window(asked: Asked) -> dict[str, Any]:
+    grid = *asked.window(), asked.integer("pixels")
+    return sample_window(asked.trace, *grid, asked.parts, asked.devices, asked.derived_if_chosen())
 
 
-def _event(request: Request, trace: StoredTrace, _: list[Device]) -> dict[str, Any]:
-    event = describe_event(trace, integer_parameter(request, "id"))
+def _minimap(asked: Asked) -> dict[str, Any]:
+    start_ns = asked.integer_or("start_ns", 0)
+    end_ns = asked.integer_or("end_ns", max(asked.trace.facts.duration_ns, 1))
+    grid = checked_grid(start_ns, end_ns, asked.integer("pixels"))
+    return sample_minimap(asked.trace, asked.devices, grid)
+
+
+def _event(asked: Asked) -> dict[str, Any]:
+    event = describe_event(asked.trace, asked.integer("id"))
     # As text, because JavaScript would round an integer above 2^53.
     event["args"] = [[_as_text(key), _as_text(value)] for key, value in event["args"].items()]
-    return event
+    return event | explain_event(asked.trace, event["id"], asked.summary.collectives)
 
 
 def _as_text(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode()
+
+
+def _query(asked: Asked) -> Query:
+    return Query(text_parameter(asked.request, "query"), flag_parameter(asked.request, "regex"))
+
+
+def _search(asked: Asked) -> dict[str, Any]:
+    given = asked.request.args
+    if (direction := given.get("direction", "next")) not in ("next", "previous"):
+        raise OptionError("direction must be next or previous")
+    row, time_ns = (asked.integer(name) if name in given else None for name in ("id", "time_ns"))
+    query, choice = _query(asked), asked.choice()
+    return search(asked.trace, query, choice, forward=direction == "next", row=row, time_ns=time_ns)
+
+
+def _hits(asked: Asked) -> dict[str, Any]:
+    grid = checked_grid(*asked.window(), asked.integer("pixels"))
+    by = asked.request.args.get("by", "lane")
+    return sample_hits(asked.trace, _query(asked), asked.choice(), grid, by)
+
+
+def _range(asked: Asked) -> dict[str, Any]:
+    window, choice = asked.window(), asked.choice()
+    sort, limit = asked.request.args.get("sort", "self_ns"), asked.integer_or("limit", _RANGE_ROWS)
+    totals = total_by_name(asked.trace, *window, choice, sort, limit)
+    return totals | {"overlap": break_down(asked.trace, asked.devices, *window, choice)}

@@ -29,6 +29,14 @@ class CounterLanes:
     value: Pyramid
     negated_value: Pyramid
 
+    def describe(self) -> list[dict[str, float]]:
+        """How many readings each counter has, and the least and the greatest."""
+        first, stop = self.offsets[:-1], self.offsets[1:]
+        lows = self.value.values[self.negated_value.argmax(first, stop)].tolist()
+        highs = self.value.values[self.value.argmax(first, stop)].tolist()
+        columns = zip((stop - first).tolist(), lows, highs, strict=True)
+        return [{"events": events, "min": low, "max": high} for events, low, high in columns]
+
     def sample(self, counter: int, grid: Grid) -> CounterSample:
         """Equals the min, max and last of each bucket's readings, at O(buckets x log readings)."""
         lane_first, lane_stop = self.offsets[counter : counter + 2]

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.coverage import Coverage
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.pyramid import Pyramid
+from tb_plugin.sampler.segments import first_not_before
 
 
 class SliceSample(NamedTuple):
@@ -68,6 +70,24 @@ class SliceLanes:
             busy_ns=busy_ns[used],
             longest_row=self.duration_ns.argmax(reach[used], stop[used]),
         )
+
+    def starting_from(self, lanes: Ints, time_ns: int) -> Ints:
+        """Each lane's first row that starts at the time or later, or else the row after it."""
+        first, stop = self.offsets[lanes], self.offsets[lanes + 1]
+        return first_not_before(self.start_ns, first, stop, time_ns)
+
+    def within(self, lanes: Ints, start_ns: int, end_ns: int) -> tuple[Ints, Ints]:
+        """Each lane's run of the rows that start in a window or reach into it."""
+        first = self.starting_from(lanes, start_ns)
+        may_reach = np.flatnonzero(first > self.offsets[lanes])
+        first[may_reach] -= self._overhang_ns(first[may_reach] - 1, np.array(start_ns)) > 0
+        return first, self.starting_from(lanes, end_ns)
+
+    def busy_ns(self, lane: int, grid: Grid) -> Ints:
+        """The time that a lane's slices cover in each bucket."""
+        first, stop = self.offsets[lane : lane + 2]
+        slices = Coverage(self.start_ns[first:stop], self.busy_before_ns[first : stop + 1])
+        return slices.within(grid.edges_ns[:-1], grid.edges_ns[1:])
 
     def _cells(self, position: int, lane: int, grid: Grid) -> Ints:
         """The buckets worth a look: the first, those where a slice starts, and the next ones."""

@@ -21,9 +21,9 @@ from tb_plugin.backend.model import (
 )
 from tb_plugin.backend.store.args import parse_args, pick_args, read_texts
 from tb_plugin.backend.store.container import Container, ContainerWriter
+from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
-from tb_plugin.sampler.counters import CounterLanes
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 
@@ -54,10 +54,8 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     out.add_array("lanes.offsets", lane_offsets)
 
     readings, flows = columns.readings, columns.flows
-    out.add_array("counters.offsets", group_offsets(readings.counter, len(columns.counters)))
-    out.add_array("counters.time_ns", readings.time_ns)
-    out.add_table("counters.value", Pyramid.build(readings.value))
-    out.add_table("counters.negated_value", Pyramid.build(-readings.value))
+    offsets = group_offsets(readings.counter, len(columns.counters))
+    write_counters(out, offsets, readings.time_ns, readings.value)
     out.add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
     out.add_table("closers", columns.closers)
     out.add_table("args", columns.args)
@@ -92,12 +90,7 @@ class StoredTrace:
             Pyramid(self.events.duration_ns, *blocks),
             container.array("lanes.busy_before_ns"),
         )
-        self.counter_lanes = CounterLanes(
-            container.array("counters.offsets"),
-            container.array("counters.time_ns"),
-            container.table("counters.value", Pyramid),
-            container.table("counters.negated_value", Pyramid),
-        )
+        self.counter_lanes = read_counters(container)
 
     @cached_property
     def metadata(self) -> dict[str, Any]:

@@ -2,20 +2,21 @@
 
 from typing import Any
 
-import numpy as np
-
 from tb_plugin.backend.model import GPU_WORK, Kind, is_kind
 from tb_plugin.backend.store.layout import LaneTrack
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.gpu_names import gpu_model, stream_role
 
 
 def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
     """In display order: by process, and there the counters last."""
-    gpus = {trace.threads[t.thread].process for t in trace.lane_tracks if _is_stream(trace, t)}
+    labelled = {n for n, each in enumerate(trace.processes) if each.label == f"GPU {each.pid}"}
+    gpus = gpu_processes(trace) | labelled
     tracks: list[dict[str, Any]] = [
         {
             "process": trace.threads[track.thread].process,
             "name": _track_name(trace, track),
+            "role": stream_role(trace, track) if is_stream(trace, track) else None,
             "type": "python" if track.is_python else "slices",
             "events": track.events,
             "lanes": track.lanes,
@@ -23,18 +24,11 @@ def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
         }
         for track in trace.lane_tracks
     ]
-    counters = trace.counter_lanes
-    first, stop = counters.offsets[:-1], counters.offsets[1:]
-    lows = counters.value.values[counters.negated_value.argmax(first, stop)].tolist()
-    highs = counters.value.values[counters.value.argmax(first, stop)].tolist()
-    readings = (stop - first).tolist()
-    for counter, events, low, high in zip(trace.counters, readings, lows, highs, strict=True):
-        tracks.append(
-            {**counter._asdict(), "type": "counter", "events": events, "min": low, "max": high}
-        )
+    for counter, extremes in zip(trace.counters, trace.counter_lanes.describe(), strict=True):
+        tracks.append({**counter._asdict(), "type": "counter", **extremes})
+    names = process_names(trace)
     for track_id, track in enumerate(tracks):
-        track["id"] = track_id
-        track["process_name"] = _process_name(trace, track["process"], track["process"] in gpus)
+        track.update(id=track_id, process_name=names[track["process"]])
     for track, lanes in zip(tracks, trace.lane_tracks, strict=False):
         # Kineto gives each of its own markers a process. One heading at the bottom does for all.
         if name := _marker_name(trace, lanes):
@@ -45,6 +39,11 @@ def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
     return sorted(tracks, key=lambda track: int(track["process"]))
 
 
+def process_names(trace: StoredTrace) -> list[str]:
+    gpus = gpu_processes(trace)
+    return [_process_name(trace, n, n in gpus) for n in range(len(trace.processes))]
+
+
 def extent_ns(trace: StoredTrace) -> tuple[int, int]:
     """The time range, widened to take in the profiler's own markers."""
     offsets, events = trace.lanes.offsets, trace.events
@@ -53,15 +52,11 @@ def extent_ns(trace: StoredTrace) -> tuple[int, int]:
     return int(events.start_ns[offsets[:-1]].min(initial=0)), int(end_ns)
 
 
-def locate(trace: StoredTrace, row: int) -> tuple[int, int]:
-    """An event's track, and its lane within that."""
-    lane = int(np.searchsorted(trace.lanes.offsets, row, "right")) - 1
-    first_lanes = [track.first_lane for track in trace.lane_tracks]
-    track_id = int(np.searchsorted(first_lanes, lane, "right")) - 1
-    return track_id, lane - first_lanes[track_id]
+def gpu_processes(trace: StoredTrace) -> set[int]:
+    return {trace.threads[t.thread].process for t in trace.lane_tracks if is_stream(trace, t)}
 
 
-def _is_stream(trace: StoredTrace, track: LaneTrack) -> bool:
+def is_stream(trace: StoredTrace, track: LaneTrack) -> bool:
     first_row = trace.lanes.offsets[track.first_lane + track.main_lane]
     kinds = (*GPU_WORK, Kind.GPU_ANNOTATION, Kind.GPU_SYNC)
     return bool(is_kind(trace.events.kind[first_row], kinds))
@@ -80,14 +75,14 @@ def _track_name(trace: StoredTrace, track: LaneTrack) -> str:
     thread = trace.threads[track.thread]
     name = thread.name or thread.tid or "events"
     if not thread.name and thread.tid.lstrip("-").isdecimal():
-        name = f"{'stream' if _is_stream(trace, track) else 'thread'} {thread.tid}"
+        name = f"{'stream' if is_stream(trace, track) else 'thread'} {thread.tid}"
     return f"Python · {name}" if track.is_python else name
 
 
 def _process_name(trace: StoredTrace, position: int, is_gpu: bool) -> str:
     pid, name, label = trace.processes[position]
     if is_gpu:  # Kineto gives each GPU the host process's name
-        return label or f"GPU {pid}"
+        return " · ".join(filter(None, (label or f"GPU {pid}", gpu_model(trace, pid))))
     if not pid.lstrip("-").isdecimal():
         return name or pid or "Global"
     what = f"{name} (pid {pid})" if name else f"Process {pid}"

@@ -1,25 +1,20 @@
 """A window of time, sampled to a number of pixels."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tb_plugin.backend.analysis.overlap import Device
-from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.choice import Choice, TrackPart, checked_grid, choose
+from tb_plugin.backend.timeline.counters import DerivedCounter
 from tb_plugin.backend.timeline.labels import label_events
 from tb_plugin.backend.timeline.overlap import sample_overlap
+from tb_plugin.sampler.counters import CounterSample
 from tb_plugin.sampler.grid import Grid
 
-MAX_PIXELS = 16_384
-MAX_TIME_NS = 2**62 - 1
 MAX_LABEL_CHARACTERS = 200
-
-
-class TrackPart(NamedTuple):
-    track: int
-    lanes: range | None = None  # all of them
 
 
 def sample_window(
@@ -29,61 +24,40 @@ def sample_window(
     pixels: int,
     parts: Iterable[TrackPart] | None,
     devices: Sequence[Device] = (),
+    derived: Sequence[DerivedCounter] = (),
 ) -> dict[str, Any]:
     """docs/api.md describes the result. Lanes with nothing in the window are left out."""
-    if not 1 <= pixels <= MAX_PIXELS:
-        raise OptionError(f"pixels must be from 1 to {MAX_PIXELS}")
-    for name, time_ns in (("start_ns", start_ns), ("end_ns", end_ns)):
-        if abs(time_ns) > MAX_TIME_NS:
-            raise OptionError(f"{name} must be within 2^62 of the trace's origin")
-    if end_ns <= start_ns:
-        raise OptionError("end_ns must be greater than start_ns")
-    grid = Grid(start_ns, end_ns, pixels)
-    first_device = len(trace.lane_tracks) + len(trace.counters)
-    lanes, others = _choose(trace, parts, first_device + len(devices))
-    labels, sampled_lanes = _sample_lanes(trace, lanes, grid)
+    grid = checked_grid(start_ns, end_ns, pixels)
+    first_counter = len(trace.lane_tracks)
+    first_device = first_counter + len(trace.counters)
+    first_derived = first_device + len(devices)
+    choice = choose(trace, parts, first_derived + len(derived))
+    labels, sampled_lanes = _sample_lanes(trace, choice, grid)
+    counters, overlap = [], []
+    for track in choice.others:
+        if track < first_device:
+            sample = trace.counter_lanes.sample(track - first_counter, grid)
+            counters.append(_readings(track, sample))
+        elif track < first_derived:
+            overlap.append(sample_overlap(track, devices[track - first_device], grid))
+        else:
+            counters.append(_readings(track, derived[track - first_derived].sample(grid)))
     return {
         "start_ns": start_ns,
         "end_ns": end_ns,
         "pixels": grid.buckets,
         "labels": [{"name": _shorten(name), "kind": kind} for name, kind in labels],
         "lanes": sampled_lanes,
-        "counters": [
-            _sample_counter(trace, track, grid) for track in others if track < first_device
-        ],
-        "overlap": [
-            sample_overlap(track, devices[track - first_device], grid)
-            for track in others
-            if track >= first_device
-        ],
+        "counters": counters,
+        "overlap": overlap,
     }
 
 
-def _choose(
-    trace: StoredTrace, parts: Iterable[TrackPart] | None, tracks: int
-) -> tuple[list[tuple[int, int]], list[int]]:
-    """The distinct (track, lane) pairs, and the tracks without lanes, in order."""
-    slice_tracks = len(trace.lane_tracks)
-    all_tracks = range(tracks)
-    lanes: set[tuple[int, int]] = set()
-    others = set()
-    for track, wanted in map(TrackPart, all_tracks) if parts is None else set(parts):
-        if track not in all_tracks:
-            raise OptionError(f"tracks names track {track}, and there are {len(all_tracks)}")
-        if track >= slice_tracks:
-            others.add(track)
-            continue
-        present = range(trace.lane_tracks[track].lanes)
-        chosen = present if wanted is None else present[wanted.start : wanted.stop]
-        lanes.update((track, lane) for lane in chosen)
-    return sorted(lanes), sorted(others)
-
-
 def _sample_lanes(
-    trace: StoredTrace, lanes: list[tuple[int, int]], grid: Grid
+    trace: StoredTrace, choice: Choice, grid: Grid
 ) -> tuple[list[tuple[str, str]], list[dict[str, Any]]]:
-    tracks, events = trace.lane_tracks, trace.events
-    sample = trace.lanes.sample([tracks[track].first_lane + lane for track, lane in lanes], grid)
+    events, sample = trace.events, trace.lanes.sample(choice.lane.tolist(), grid)
+    lanes = list(zip(choice.track.tolist(), choice.lane_in_track.tolist(), strict=True))
     labels, label = label_events(trace, np.concatenate((sample.wide_row, sample.longest_row)))
     slices = {
         "id": sample.wide_row,
@@ -114,8 +88,7 @@ def _sample_lanes(
     ]
 
 
-def _sample_counter(trace: StoredTrace, track: int, grid: Grid) -> dict[str, Any]:
-    sample = trace.counter_lanes.sample(track - len(trace.lane_tracks), grid)
+def _readings(track: int, sample: CounterSample) -> dict[str, Any]:
     return {
         "track": track,
         "before": sample.before,

@@ -1,0 +1,117 @@
+"""Counters that no trace holds as such: memory in use, GPU utilisation and queue length.
+
+They are made when the page first asks for them, so indexing pays nothing.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import processes_of
+from tb_plugin.backend.analysis.overlap import Device
+from tb_plugin.backend.model import GPU_WORK, is_kind
+from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.store.container import ContainerWriter
+from tb_plugin.backend.store.counters import read_counters, write_counters
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.remember import PerTrace
+from tb_plugin.backend.timeline.tracks import process_names
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums
+from tb_plugin.sampler.counters import CounterSample
+from tb_plugin.sampler.grid import Grid
+
+_DERIVED = "timeline counters 1"  # raise the number whenever what is written changes
+
+
+class _Heading(NamedTuple):
+    process: int
+    name: str
+    unit: str
+    meaning: str
+
+
+class _Series(NamedTuple):
+    heading: _Heading
+    time_ns: Ints
+    value: Array
+
+
+class DerivedCounter(NamedTuple):
+    track: dict[str, Any]  # all but its id
+    sample: Callable[[Grid], CounterSample]
+
+
+_COUNTERS = PerTrace[list[DerivedCounter]]()
+
+
+def derive_counters(
+    trace: StoredTrace, devices: Sequence[Device], cache: Cache, path: Path
+) -> list[DerivedCounter]:
+    def derive() -> list[DerivedCounter]:
+        names = process_names(trace)
+
+        def track(heading: _Heading, **more: float) -> dict[str, Any]:
+            process_name = names[heading.process]
+            return {**heading._asdict(), "process_name": process_name, "type": "counter", **more}
+
+        counters = []
+        for device in devices:
+            if device.number is not None:
+                meaning = "The share of the time in which a kernel, a copy or a memset runs"
+                heading = _Heading(device.process, "Utilisation", "%", meaning)
+                sample = partial(_sample_utilisation, device)
+                counters.append(DerivedCounter(track(heading, min=0, max=100), sample))
+        stored = cache.derive(_DERIVED, [path], partial(_write, trace))
+        lanes = read_counters(stored)
+        headings = stored.document("headings")
+        for number, extremes in enumerate(lanes.describe()):
+            described = track(_Heading(*headings[number]), **extremes)
+            counters.append(DerivedCounter(described, partial(lanes.sample, number)))
+        return counters
+
+    return _COUNTERS.get(trace, derive)
+
+
+def _sample_utilisation(device: Device, grid: Grid) -> CounterSample:
+    """Each bucket's own mean, so it is exact at every zoom."""
+    left_ns, right_ns = grid.edges_ns[:-1], grid.edges_ns[1:]
+    busy_ns = np.sum([cover.within(left_ns, right_ns) for cover in device.states], axis=0)
+    percent = (100 * (busy_ns / (right_ns - left_ns))).round(1)
+    changes = np.flatnonzero(np.diff(percent, prepend=-1))
+    return CounterSample(float(percent[0]), changes, *[percent[changes]] * 3)
+
+
+def _write(trace: StoredTrace, out: ContainerWriter) -> None:
+    series = [*_queue_lengths(trace), *_memory(trace)]
+    out.add_document("headings", [each.heading for each in series])
+    write_counters(
+        out,
+        prefix_sums(np.array([len(each.time_ns) for each in series], np.int64)),
+        np.concatenate([np.empty(0, np.int64), *(each.time_ns for each in series)]),
+        np.concatenate([np.empty(0), *(each.value for each in series)]),
+    )
+
+
+def _queue_lengths(trace: StoredTrace) -> Iterator[_Series]:
+    events = trace.events
+    work = np.flatnonzero(is_kind(events.kind, GPU_WORK) & (events.launch != NO_ROW))
+    process_of_work = processes_of(trace, work)
+    for process in np.flatnonzero(np.bincount(process_of_work)).tolist():
+        rows = work[process_of_work == process]
+        start_ns = events.start_ns[rows]
+        # Where clocks disagree, work can seem to start before its launch.
+        launch_ns = np.minimum(events.start_ns[events.launch[rows]], start_ns)
+        time_ns = np.concatenate((launch_ns, start_ns))
+        order = np.argsort(time_ns, kind="stable")
+        time_ns, length = time_ns[order], np.cumsum(np.where(order < len(rows), 1, -1))
+        is_last = np.append(time_ns[1:] > time_ns[:-1], True)
+        meaning = "Kernels, copies and memsets that have been launched and have not started"
+        heading = _Heading(process, "Queue length", "count", meaning)
+        yield _Series(heading, time_ns[is_last], length[is_last])
+
+
+def _memory(trace: StoredTrace) -> Iterator[_Series]:
+    yield from ()

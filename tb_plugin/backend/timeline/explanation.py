@@ -1,0 +1,112 @@
+"""Why an event happened: its launch, operator, module and Python stack, and its arrows."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.analysis.collectives import Collectives
+from tb_plugin.backend.args import CALL_STACK, INPUT_SHAPES, INPUT_TYPES, Arg
+from tb_plugin.backend.model import GPU_WORK, OPERATORS, Kind
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.arrows import Passes, find_arrows, find_passes
+from tb_plugin.backend.timeline.outline import outline, outlines
+from tb_plugin.backend.timeline.relatives import ancestors, frames_round, neighbours
+from tb_plugin.sampler.arrays import NO_ROW
+
+MOST_FRAMES = 500
+_MOST_SHAPES_SOUGHT = 4  # operators up from the event
+
+_MODULE = "nn.Module: "
+_FRAME = re.compile(r"(.*)\(([0-9]{1,9})\): (.*)", re.DOTALL)
+
+
+class _Frame(NamedTuple):
+    name: str
+    event: dict[str, Any] | None = None
+
+
+def explain_event(trace: StoredTrace, row: int, collectives: Collectives) -> dict[str, Any]:
+    """fe_static/timeline/replies.js describes the result."""
+    events = trace.events
+    chain = [each for each in (row, *ancestors(trace, row)) if events.kind[each] in OPERATORS]
+    passes = find_passes(trace, chain)
+    arrows = find_arrows(trace, row, passes)
+    frames = _stack(trace, row, passes)
+    launch, delay_ns = int(events.launch[row]), None
+    if launch != NO_ROW and events.kind[row] in GPU_WORK:
+        delay_ns = int(events.start_ns[row] - events.start_ns[launch] - events.duration_ns[launch])
+    ends = outlines(trace, [end for arrow in arrows.drawn for end in (arrow.source, arrow.target)])
+    return {
+        "neighbours": {
+            side: outline(trace, other) for side, other in neighbours(trace, row)._asdict().items()
+        },
+        "arrows": [
+            {"kind": arrow.kind, "from": source, "to": target}
+            for arrow, source, target in zip(arrows.drawn, ends[::2], ends[1::2], strict=True)
+        ],
+        "cause": outline(trace, arrows.cause),
+        "effect": outline(trace, arrows.effect),
+        "launch_delay_ns": delay_ns,
+        "operators": outlines(trace, [each for each in chain if each != row][:MOST_FRAMES]),
+        "inputs": _inputs(trace, chain[:_MOST_SHAPES_SOUGHT]),
+        "forward": outline(trace, passes.forward if passes and passes.is_backward else NO_ROW),
+        "modules": [
+            f.name.removeprefix(_MODULE) for f in frames[::-1] if f.name.startswith(_MODULE)
+        ],
+        "stack": [_describe_frame(frame) for frame in frames],
+        "is_collective": bool((collectives.event == row).any()),
+    }
+
+
+def _stack(trace: StoredTrace, row: int, passes: Passes | None) -> list[_Frame]:
+    """Innermost first. The backward pass runs no line of the model, so it borrows the forward's."""
+    events = trace.events
+    if passes and passes.is_backward and (frames := _stack(trace, passes.forward, None)):
+        return frames
+    on_host = int(events.launch[row])
+    if on_host == NO_ROW:
+        on_host = int(events.parent[row]) if events.kind[row] in GPU_WORK else row
+    if on_host == NO_ROW:
+        return []
+    if rows := frames_round(trace, on_host)[:MOST_FRAMES]:
+        return [_Frame(event["name"], event) for event in outlines(trace, rows)]
+    if events.kind[on_host] == Kind.PYTHON_FRAME:
+        return []
+    for args in trace.args_of(np.array([on_host, *ancestors(trace, on_host)][:MOST_FRAMES])):
+        if isinstance(text := _value(args, CALL_STACK), str) and text:
+            return [_Frame(name) for name in text.split(";")[:MOST_FRAMES] if name]
+    return []
+
+
+def _describe_frame(frame: _Frame) -> dict[str, Any]:
+    parts = _FRAME.fullmatch(frame.name)
+    return {
+        "function": parts[3] if parts else frame.name,
+        "file": parts[1] if parts else None,
+        "line": int(parts[2]) if parts else None,
+        "event": frame.event,
+    }
+
+
+def _inputs(trace: StoredTrace, operators: list[int]) -> dict[str, Any] | None:
+    """Those of the innermost operator that takes a tensor."""
+    for row, args in zip(operators, trace.args_of(np.array(operators, np.int64)), strict=True):
+        shapes, types = _value(args, INPUT_SHAPES), _value(args, INPUT_TYPES)
+        if isinstance(shapes, list) and any(shapes):
+            if not isinstance(types, list) or len(types) != len(shapes):
+                types = [""] * len(shapes)
+            texts = [_describe_input(*pair) for pair in zip(types, shapes, strict=True)]
+            return {"of": outline(trace, row), "shapes": [text for text in texts if text]}
+    return None
+
+
+def _describe_input(kind: object, shape: object) -> str:
+    """Empty for what is no tensor."""
+    name = str(kind).removeprefix("c10::")
+    is_tensor = shape or name not in ("", "Scalar", "ScalarList", "GenericList", "Int", "Bool")
+    return f"{name}{shape}" if is_tensor else ""
+
+
+def _value(args: dict[str, Any], arg: Arg) -> Any:
+    return next((args[key] for key in reversed(arg.keys) if key in args), None)

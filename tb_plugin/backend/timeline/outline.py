@@ -1,0 +1,43 @@
+"""An event in brief: enough to name it, and to draw it where it lies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.labels import label_events
+from tb_plugin.backend.timeline.remember import PerTrace
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+
+Outline = dict[str, Any]
+
+_FIRST_LANES = PerTrace[Ints]()
+
+
+def outlines(trace: StoredTrace, events: Sequence[int] | Ints) -> list[Outline]:
+    rows = np.asarray(events, np.int64)
+    labels, label = label_events(trace, rows)
+    columns = {
+        "id": rows.tolist(),
+        "name": [labels[each][0] for each in label.tolist()],
+        "kind": [labels[each][1] for each in label.tolist()],
+        **dict(zip(("track", "lane"), (c.tolist() for c in locate(trace, rows)), strict=True)),
+        "start_ns": trace.events.start_ns[rows].tolist(),
+        "duration_ns": trace.events.duration_ns[rows].tolist(),
+    }
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def outline(trace: StoredTrace, row: int) -> Outline | None:
+    return None if row == NO_ROW else outlines(trace, [row])[0]
+
+
+def locate(trace: StoredTrace, rows: Ints) -> tuple[Ints, Ints]:
+    """Each event's track, and its lane within that."""
+    first_lanes = _FIRST_LANES.get(
+        trace, lambda: np.array([track.first_lane for track in trace.lane_tracks], np.int64)
+    )
+    lane = np.searchsorted(trace.lanes.offsets, rows, "right") - 1
+    track = np.searchsorted(first_lanes, lane, "right") - 1
+    return track, lane - first_lanes[track]

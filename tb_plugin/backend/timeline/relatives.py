@@ -1,0 +1,122 @@
+"""The events beside, round, inside and launched by one event, found without a scan."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.model import Kind
+from tb_plugin.backend.store.layout import LaneTrack
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.outline import locate
+from tb_plugin.backend.timeline.remember import PerTrace
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.segments import rows_of
+
+MOST_LINKED = 100  # one graph launch can start thousands of kernels
+_MOST_SEARCHED = 10_000  # events of a lane, in search of launches
+
+
+class Neighbours(NamedTuple):
+    """Each is a row, or NO_ROW."""
+
+    previous: int
+    next: int
+    above: int
+    below: int
+
+
+class _Launches(NamedTuple):
+    call: Ints  # ascending
+    work: Ints
+
+
+_LAUNCHES = PerTrace[_Launches]()
+
+
+def neighbours(trace: StoredTrace, row: int) -> Neighbours:
+    """In its lane; then the nearest above that holds it, and the first that it holds below."""
+    track, lane = _place(trace, row)
+    first, stop = trace.lanes.offsets[lane : lane + 2]
+    above = _holding(trace, row, np.arange(track.first_lane, lane))
+    below = _held(trace, row, np.arange(lane + 1, track.first_lane + track.lanes), 1)
+    return Neighbours(
+        previous=row - 1 if row > first else NO_ROW,
+        next=row + 1 if row + 1 < stop else NO_ROW,
+        above=int(above[-1]) if len(above) else NO_ROW,
+        below=int(below[0]) if len(below) else NO_ROW,
+    )
+
+
+def ancestors(trace: StoredTrace, row: int) -> list[int]:
+    """Innermost first."""
+    found = []
+    while (row := int(trace.events.parent[row])) != NO_ROW:
+        found.append(row)
+    return found
+
+
+def frames_round(trace: StoredTrace, row: int) -> list[int]:
+    """The Python frames that hold the whole of a host event, innermost first."""
+    if trace.events.kind[row] == Kind.PYTHON_FRAME:
+        return [row, *ancestors(trace, row)]
+    thread = trace.events.thread[row]
+    for track in trace.lane_tracks:
+        if track.is_python and track.thread == thread:
+            frames = _holding(trace, row, _lanes(track))
+            return frames_round(trace, int(frames[-1])) if len(frames) else []
+    return []
+
+
+def calls_in(trace: StoredTrace, row: int) -> Ints:
+    """The first runtime calls that a host event holds."""
+    thread = trace.events.thread[row]
+    for track in trace.lane_tracks:
+        if not track.is_python and track.thread == thread:
+            held = _held(trace, row, _lanes(track), _MOST_SEARCHED)
+            return held[trace.events.kind[held] == Kind.RUNTIME_CALL]
+    return np.empty(0, np.int64)
+
+
+def launched_by(trace: StoredTrace, calls: Ints) -> Ints:
+    """In time order."""
+    call, work = _LAUNCHES.get(trace, lambda: _index_launches(trace))
+    first, stop = (np.searchsorted(call, calls.astype(call.dtype) + after) for after in (0, 1))
+    return in_time_order(trace, work[rows_of(first, stop)])
+
+
+def in_time_order(trace: StoredTrace, rows: Ints) -> Ints:
+    return rows[np.argsort(trace.events.start_ns[rows], kind="stable")]
+
+
+def _index_launches(trace: StoredTrace) -> _Launches:
+    launch = trace.events.launch
+    work = np.flatnonzero(launch != NO_ROW).astype(np.int32)
+    work = work[np.argsort(launch[work], kind="stable")]
+    return _Launches(launch[work], work)
+
+
+def _place(trace: StoredTrace, row: int) -> tuple[LaneTrack, int]:
+    [track_id], [lane] = locate(trace, np.array([row]))
+    track = trace.lane_tracks[track_id]
+    return track, track.first_lane + int(lane)
+
+
+def _lanes(track: LaneTrack) -> Ints:
+    return np.arange(track.first_lane, track.first_lane + track.lanes)
+
+
+def _holding(trace: StoredTrace, row: int, lanes: Ints) -> Ints:
+    """The slices of those lanes that hold the whole of the event."""
+    start_ns, duration_ns = trace.events.start_ns, trace.events.duration_ns
+    found = trace.lanes.starting_from(lanes, int(start_ns[row]) + 1) - 1
+    found = found[found >= trace.lanes.offsets[lanes]]
+    least_end_ns = start_ns[row] + max(int(duration_ns[row]), 1)
+    return np.compress(start_ns[found] + duration_ns[found] >= least_end_ns, found)
+
+
+def _held(trace: StoredTrace, row: int, lanes: Ints, most_a_lane: int) -> Ints:
+    """The first events of each of those lanes that start within the event."""
+    start_ns = int(trace.events.start_ns[row])
+    first = trace.lanes.starting_from(lanes, start_ns)
+    stop = trace.lanes.starting_from(lanes, start_ns + int(trace.events.duration_ns[row]))
+    return rows_of(first, np.minimum(stop, first + most_a_lane))

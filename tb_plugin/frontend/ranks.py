@@ -1,0 +1,91 @@
+"""The timeline's routes about several traces. fe_static/timeline/replies.js describes them."""
+
+from pathlib import Path
+from typing import Any
+
+from tb_plugin.backend.catalog import Entry
+from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.memo import Memo
+from tb_plugin.backend.timeline.choice import check_event
+from tb_plugin.backend.timeline.outline import outline
+from tb_plugin.backend.timeline.ranks import Alignment, Clock, MatchedRun, align
+from tb_plugin.backend.views.matching import Call
+from tb_plugin.frontend.asked import Asked
+from tb_plugin.frontend.runs import RequestedRun, load_run
+
+_MOST_RUNS = 2
+_REFERENCE = Alignment(0, "reference", None, "The axis shows this trace's time.")
+
+
+class RankQueries:
+    def __init__(self) -> None:
+        self._matched = Memo[MatchedRun](_MOST_RUNS)
+        self._clocks = Memo[dict[Path, Clock]](_MOST_RUNS)
+
+    def alignment(self, asked: Asked) -> dict[str, Any]:
+        reference, others = asked.entry, _other_entries(asked)
+        for entry in others:
+            if asked.catalog.status(entry).state == "unindexed":
+                asked.catalog.open(entry)
+        run = load_run(asked.catalog, reference.run)
+        matched, path = self._match(run), reference.file.path
+        clocks = self._clocks.get((matched, path), lambda: matched.clocks(path))
+        aligned, pending = [(reference, _REFERENCE)], run.pending
+        for entry in others:
+            # One that has only just been indexed was not matched, so it waits for the next call.
+            if entry.facts and (entry.run != reference.run or entry in run.entries):
+                clock = clocks.get(entry.file.path)
+                aligned.append((entry, align(asked.trace.facts, entry.facts, clock)))
+            elif entry.run != reference.run:
+                pending += asked.catalog.status(entry).state != "failed"
+        traces = [{"trace": e.id, "label": _label(e), **how._asdict()} for e, how in aligned]
+        return {"traces": traces, "pending": pending}
+
+    def collective(self, asked: Asked) -> dict[str, Any]:
+        check_event(asked.trace, row := asked.integer("id"))
+        shown = {entry.id for entry in (asked.entry, *_other_entries(asked))}
+        run = load_run(asked.catalog, asked.entry.run)
+        if not (match := self._match(run).match_of(asked.entry.file.path, row)):
+            return {"arrivals": [], "last": None, "inferred": False, "pending": run.pending}
+        entries = {entry.file.path: entry for entry in run.entries}
+
+        def arrival(call: Call) -> dict[str, Any]:
+            entry = entries[call.trace.path]
+            trace = asked.catalog.open(entry) if entry.id in shown else None
+            return {
+                "trace": entry.id,
+                "label": _label(entry),
+                "id": call.event,
+                "start_ns": call.start_ns,
+                "duration_ns": call.duration_ns,
+                "wait_ns": call.duration_ns - match.transfer_ns,
+                "event": outline(trace, call.event) if trace else None,
+            }
+
+        by_rank = {trace.path: place for place, trace in enumerate(run.run.by_rank())}
+        return {
+            "arrivals": [*map(arrival, sorted(match.calls, key=lambda c: by_rank[c.trace.path]))],
+            "last": arrival(match.last),
+            "inferred": match.method != "seq",
+            "pending": run.pending,
+        }
+
+    def _match(self, run: RequestedRun) -> MatchedRun:
+        versions = tuple((entry.id, entry.key) for entry in run.entries)
+        return self._matched.get(versions, lambda: MatchedRun(run.run))
+
+
+def _other_entries(asked: Asked) -> list[Entry]:
+    entries = []
+    for trace_id in dict.fromkeys(asked.request.args.get("traces", "").split(",")):
+        if trace_id and trace_id != asked.entry.id:
+            if (entry := asked.catalog.entry(trace_id)) is None:
+                raise OptionError("traces must be a comma-separated list of ids of traces")
+            entries.append(entry)
+    return entries
+
+
+def _label(entry: Entry) -> str:
+    rank = (entry.facts or entry.file.identity).rank
+    return printable(entry.file.worker) if rank is None else f"rank {rank}"

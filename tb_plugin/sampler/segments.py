@@ -1,0 +1,23 @@
+"""Many runs of rows at once, each given by its first row and the row after its last."""
+
+import numpy as np
+
+from tb_plugin.sampler.arrays import Ints, prefix_sums
+
+
+def first_not_before(values: Ints, first: Ints, stop: Ints, value: int) -> Ints:
+    """Equals `first + searchsorted(values[first:stop], value)` for each run."""
+    low, high = first.astype(np.int64), stop.astype(np.int64)
+    runs = np.flatnonzero(low < high)
+    while len(runs):
+        middle = (low[runs] + high[runs]) // 2
+        is_before = values[middle] < value
+        low[runs[is_before]], high[runs[~is_before]] = middle[is_before] + 1, middle[~is_before]
+        runs = runs[low[runs] < high[runs]]
+    return low
+
+
+def rows_of(first: Ints, stop: Ints) -> Ints:
+    """The rows of all the runs, one run after another."""
+    before = prefix_sums(stop - first)
+    return np.arange(before[-1]) + np.repeat(first - before[:-1], stop - first)
