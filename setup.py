@@ -36,7 +36,7 @@ setup(
         extension(
             "tb_plugin.sampler._sweeps",
             ["tb_plugin/sampler/_sweeps.c"],
-            ["tb_plugin/sampler/number_paths.h"],
+            ["tb_plugin/sampler/number_paths.h", "tb_plugin/sampler/walk_forest.h"],
         ),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp310"}} if STABLE_ABI else {},

@@ -5,6 +5,12 @@ const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
 
+// Many of PyTorch's kernels are one template, and what they do is far down its arguments.
+const WRAPPER = /^(\w*elementwise_kernel|reduce_kernel|multi_tensor_apply_kernel)</;
+const WORK = /\b\w*(Functor\w*|_functor|Ops|_kernel\w*|Kernel\w*)\b/g;
+const PLUMBING =
+  /elementwise_kernel|^(reduce|multi_tensor_apply|gpu_\w*)_kernel|^gpu_kernel|^(.Unary|Binary)Functor$/;
+
 /** @param {number} value @param {string[]} units each 1,000 times the one before */
 function scaled(value, units) {
   let power = 0;
@@ -59,6 +65,7 @@ export function formatValue(value, unit) {
   if (unit === "bytes") return formatBytes(value);
   if (unit === "GB/s") return `${formatBytes(1e9 * value)}/s`;
   if (unit === "count") return formatCount(value);
+  if (unit === "number") return THREE_DIGITS.format(value);
   return THREE_DIGITS.format(value) + (unit === "%" ? unit : ` ${unit}`);
 }
 
@@ -77,7 +84,8 @@ export function sentenceCase(identifier) {
 export function shortName(name, kind) {
   if (kind === "kernel" || kind === "communication") {
     const bare = name.replace(/^void /, "").replace(/(\(anonymous namespace\)|\b\w+)::/g, "");
-    return bare.replace(/(?<=[\w>])\([^()]*\)?$/, "") || name;
+    const work = WRAPPER.test(bare) && bare.match(WORK)?.find((word) => !PLUMBING.test(word));
+    return (work ? `${work} · ` : "") + (bare.replace(/(?<=[\w>])\([^()]*\)?$/, "") || name);
   }
   if (name.startsWith("nn.Module: ")) return name.replace(/^(nn\.Module): (.*)/, "$2 · $1");
   if (kind === "python_frame")

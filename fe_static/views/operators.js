@@ -40,23 +40,21 @@ export const OPERATORS = {
 };
 
 /** @param {TableRow} row @param {Context} context */
-async function describeOperator({ name, device_total_us }, context) {
+async function describeOperator({ name }, context) {
   const shared = { parameters: { operator: name }, pageRows: 5 };
-  const brief = ["start_us", "min_us", "p90_us", "p99_us", "launch_delay_us", "blocks_per_sm"];
-  const launched = [
-    {
-      ...KERNEL_TABLE,
-      ...shared,
-      view: "kernels",
-      title: "Kernels that it launched",
-      hidden: brief,
-    },
-    { ...KERNEL_TABLE, ...shared, view: "copies", title: "Copies and memsets" },
+  const minor = ["min_us", "p90_us", "p99_us", "launch_delay_us", "blocks_per_sm"];
+  const kernels = { ...KERNEL_TABLE, ...shared, hidden: [...KERNEL_TABLE.hidden, ...minor] };
+  const shapes = { ...COMMON, ...shared, hidden: [...COMMON.hidden, "name"] };
+  const known = await context.table("operator-shapes", { operator: name, limit: 0 });
+  const hasShapes = known && !known.empty.includes("input_shapes");
+  const tables = [
+    { ...kernels, view: "kernels", title: "Kernels that it launched" },
+    { ...kernels, view: "copies", title: "Copies and memsets" },
+    ...(hasShapes ? [{ ...shapes, view: "operator-shapes", title: "By input shape" }] : []),
   ];
-  const hidden = [...COMMON.hidden, "name"];
-  const shapes = { ...COMMON, ...shared, view: "operator-shapes", title: "By input shape", hidden };
-  const tables = [...(device_total_us ? launched : []), shapes];
-  return Promise.all(tables.map((table) => loadedTable(table, context)));
+  const sections = await Promise.all(tables.map((table) => loadedTable(table, context)));
+  if (sections.some((section) => section.hasChildNodes())) return sections;
+  return [element("p", { className: "caption" }, "It launched no GPU work, and has no shapes.")];
 }
 
 /** @param {TableRow} row */

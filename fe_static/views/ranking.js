@@ -2,7 +2,7 @@
 
 import { element } from "../dom.js";
 import { formatValue, shortName } from "../format.js";
-import { lookOf } from "../timeline/palette.js";
+import { STATES } from "../timeline/palette.js";
 import { barChart } from "./bars.js";
 
 /** @import {TableRow} from "../types.js" */
@@ -21,10 +21,7 @@ export function rankings(view, kind, titles) {
       const reply = await table(view, { sort, descending: 1, limit: MOST_BARS });
       const rows = reply?.rows.filter((row) => row[sort]) ?? [];
       const segments = (/** @type {TableRow} */ row) => {
-        const { css } = lookOf({
-          name: row.name,
-          kind: row.communication ? "communication" : kind,
-        });
+        const { css } = STATES[row.communication ? 2 : 0];
         return [{ name: row.name, css, timeUs: row[sort] }];
       };
       const name = (/** @type {TableRow} */ row) => shortName(row.name, kind);

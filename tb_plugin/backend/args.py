@@ -64,3 +64,9 @@ class PickedArgs:
         code, values = self.coded[arg]
         numbers = [value if type(value) in (int, float) else np.nan for value in values]
         return np.array(numbers, np.float64)[code]
+
+    def occupancy_pct(self) -> Floats:
+        """Needs BLOCKS_PER_SM too. Kineto writes 0 where it has no estimate, as for kernels with
+        much shared memory, and only a kernel of very few blocks can truly round to that."""
+        given_pct = self.floats(OCCUPANCY_PCT)
+        return np.where((given_pct > 0) | (self.floats(BLOCKS_PER_SM) < 0.5), given_pct, np.nan)

@@ -1,5 +1,5 @@
-/* The sweeps that numpy cannot vectorise. sweeps.py and paths.py hold their contracts and their
- * Python twins. */
+/* The sweeps that numpy cannot vectorise. sweeps.py, paths.py and forest.py hold their contracts
+ * and their Python twins. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdint.h>
@@ -137,10 +137,12 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 #include "number_paths.h"
+#include "walk_forest.h"
 
 static PyMethodDef functions[] = {
     {"find_parents", find_parents, METH_VARARGS, NULL},
     {"pack_lanes", pack_lanes, METH_VARARGS, NULL},
+    {"walk_forest", walk_forest, METH_VARARGS, NULL},
     {"number_paths", number_paths, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -6,6 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, order_by_group, prefix_sums, sum_by
+from tb_plugin.sampler.native import load_extension
+
+_EXTENSION = "tb_plugin.sampler._sweeps"
 
 
 class Forest:
@@ -24,9 +27,8 @@ class Forest:
 
     def subtree_sums(self, values: Ints) -> Ints:
         """Each node's value plus those of all its descendants."""
-        sums = values.astype(np.int64)
-        for nodes, ancestors in self._jumps():
-            sums += sum_by(ancestors, sums[nodes], len(sums))
+        before, sums = prefix_sums(values[self.preorder]), np.empty(len(values), np.int64)
+        sums[self.preorder] = before[self._subtree_stops] - before[:-1]
         return sums
 
     def path_sums(self, values: Ints) -> Ints:
@@ -43,22 +45,15 @@ class Forest:
             found[nodes] = np.where(found[nodes] == NO_ROW, found[ancestors], found[nodes])
         return found
 
-    @cached_property
+    @property
     def size(self) -> Ints:
         """How many nodes each subtree has."""
-        return self.subtree_sums(np.ones(len(self.parent), np.int64))
+        return self._walk[1]
 
-    @cached_property
+    @property
     def preorder(self) -> Ints:
         """The nodes depth first, with siblings in the order of their positions."""
-        by_parent = np.argsort(self.parent, kind="stable")
-        before = prefix_sums(self.size[by_parent])[:-1]
-        is_first = np.diff(self.parent[by_parent], prepend=NO_ROW - 1) != 0
-        offset = np.empty_like(before)
-        offset[by_parent] = before - np.maximum.accumulate(before * is_first) + 1
-        order = np.empty_like(offset)
-        order[self.path_sums(offset) - 1] = np.arange(len(order))
-        return order
+        return self._walk[0]
 
     def is_outermost(self, key: Ints) -> Bools:
         """Whether no ancestor has the node's key. Keys are not negative."""
@@ -70,6 +65,29 @@ class Forest:
         is_outermost = np.ones(len(key), bool)
         is_outermost[nodes[1:]] = first[1:] >= reached[:-1]
         return is_outermost
+
+    @cached_property
+    def _walk(self) -> tuple[Ints, Ints]:
+        """The preorder and the sizes: in one pass in C where that is built."""
+        if native := load_extension(_EXTENSION):
+            walked = native.walk_forest(np.ascontiguousarray(self.parent, np.int32))
+            order, size = np.frombuffer(walked, np.int32).astype(np.int64).reshape(2, -1)
+            return order, size
+        size = np.ones(len(self.parent), np.int64)
+        for nodes, ancestors in self._jumps():
+            size += sum_by(ancestors, size[nodes], len(size))
+        by_parent = np.argsort(self.parent, kind="stable")
+        before = prefix_sums(size[by_parent])[:-1]
+        is_first = np.diff(self.parent[by_parent], prepend=NO_ROW - 1) != 0
+        offset, order = np.empty_like(before), np.empty_like(before)
+        offset[by_parent] = before - np.maximum.accumulate(before * is_first) + 1
+        order[self.path_sums(offset) - 1] = np.arange(len(order))
+        return order, size
+
+    @cached_property
+    def _subtree_stops(self) -> Ints:
+        """For each place in the preorder, the place after its node's subtree."""
+        return np.arange(len(self.parent)) + self.size[self.preorder]
 
     def _jumps(self) -> Iterator[tuple[Ints, Ints]]:
         """For 1, 2, 4, ... levels up: the nodes that have an ancestor there, and those."""

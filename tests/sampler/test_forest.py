@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tb_plugin.sampler.forest import Forest
+from tests.reading import extensions
 
 
 @st.composite
@@ -24,10 +25,12 @@ def path_up(parent, node):
     return [] if node == -1 else [node, *path_up(parent, parent[node])]
 
 
-@given(forests())
-def test_every_answer_equals_a_walk_up_from_each_node(case):
+@given(forests(), st.booleans())
+def test_every_answer_equals_a_walk_up_from_each_node(case, is_in_c):
     parent, values = case
     forest, nodes = Forest(parent), range(len(parent))
+    with extensions(is_in_c):
+        assert forest.size.sum() == sum(len(path_up(parent, node)) for node in nodes)
     paths = [path_up(parent, node) for node in nodes]
     assert forest.child_sums(values).tolist() == [values[parent == node].sum() for node in nodes]
     assert forest.path_sums(values).tolist() == [values[path].sum() for path in paths]

@@ -79,3 +79,8 @@ def test_percentiles_and_bins_over_ranks_equal_numpy(tmp_path, seed):
     assert sum(bins["calls"]) == len(every_us)
     for row in bins:
         assert row["calls"] == ((every_us >= row["from_us"]) & (every_us < row["below_us"])).sum()
+
+
+def test_an_occupancy_that_was_not_estimated_is_unknown(tmp_path):
+    path = write_trace(tmp_path / "t.json", configured(100, 10, 19, 4, 0))
+    assert cells("kernels", path, "occupancy_pct") == [None]

@@ -45,6 +45,8 @@ def time_calls(events: Events) -> Calls:
 
 def launched_at_ns(events: Events, rows: Ints) -> Ints:
     """When the host began each event: for GPU work its launch, else its operator, else itself."""
-    is_work = is_kind(events.kind[rows], GPU_WORK)
-    cause = np.where(events.launch[rows] != NO_ROW, events.launch[rows], events.parent[rows])
-    return events.start_ns[np.where(is_work & (cause != NO_ROW), cause, rows)]
+    at_ns, work = events.start_ns[rows], np.flatnonzero(is_kind(events.kind[rows], GPU_WORK))
+    launch = events.launch[rows[work]]
+    cause = np.where(launch != NO_ROW, launch, events.parent[rows[work]])
+    at_ns[work[cause != NO_ROW]] = events.start_ns[cause[cause != NO_ROW]]
+    return at_ns

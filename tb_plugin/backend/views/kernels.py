@@ -46,7 +46,7 @@ _DELAY = Column("launch_delay_us", "us", "The median time from the launch call's
 _TENSOR_CORES = Column("tensor_cores", None, "Whether its name says that it uses Tensor Cores")
 _COMMUNICATION = Column("communication", None, "Whether it is a collective, and not compute")
 _WEIGHTED = {
-    args.BLOCKS_PER_SM: Column("blocks_per_sm", "blocks", "Below 1, some multiprocessors idle"),
+    args.BLOCKS_PER_SM: Column("blocks_per_sm", "number", "Below 1, some multiprocessors idle"),
     args.OCCUPANCY_PCT: Column("occupancy_pct", "%", "Estimated occupancy, weighted by duration"),
 }
 _COPIED = Column("bytes", "bytes", "How much it copied or set")
@@ -108,8 +108,9 @@ def _tabulate(
         )
         sums: dict[str, Array] = {"total": duration_ns}
         sums["collectives"] = trace.events.collective[rows] != NO_STRING
-        for arg, column in _WEIGHTED.items():
-            weight_ns = duration_ns * np.isfinite(values := picked.floats(arg))
+        weighted = picked.floats(args.BLOCKS_PER_SM), picked.occupancy_pct()
+        for column, values in zip(_WEIGHTED.values(), weighted, strict=True):
+            weight_ns = duration_ns * np.isfinite(values)
             sums[column.name] = np.nan_to_num(values) * weight_ns
             sums[f"{column.name} weight"] = weight_ns
         groups = group_by(names_of(trace, rows), *describe(work, picked))

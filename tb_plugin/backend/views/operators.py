@@ -11,7 +11,7 @@ from tb_plugin.backend.analysis.operators import Calls, time_calls
 from tb_plugin.backend.analysis.steps import STEP_NAME
 from tb_plugin.backend.analysis.tensor_cores import uses_tensor_cores
 from tb_plugin.backend.args import INPUT_SHAPES, INPUT_TYPES, Coded
-from tb_plugin.backend.model import Events, Kind
+from tb_plugin.backend.model import Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import say_count, say_duration
 from tb_plugin.backend.views.options import OPERATOR_OPTION, SCOPE_OPTIONS
@@ -42,7 +42,6 @@ _NO_OPERATORS = (
 )
 
 _Describe = Callable[[StoredTrace, Ints], Sequence[Coded]]
-_Choose = Callable[[Scope, Events, Ints], Bools]
 
 
 def operator_names(trace: StoredTrace, rows: Ints) -> Coded:
@@ -54,19 +53,14 @@ def are_named(names: Coded, wanted: str) -> Bools:
     return is_it
 
 
-def tally_operators(
-    scopes: Sequence[Scope],
-    describe: _Describe = lambda trace, rows: (),
-    only: str | None = None,
-    choose: _Choose = Scope.holds,
-) -> Tally:
+def _tally(scopes: Sequence[Scope], describe: _Describe, only: str | None) -> Tally:
     """By name and by what `describe` says of each call. Sums are in ns."""
     tally = Tally()
     for scope in scopes:
         trace = scope.trace.open()
         calls = time_calls(trace.events)
         names = operator_names(trace, calls.row)
-        is_in = choose(scope, trace.events, calls.row)
+        is_in = scope.holds(trace.events, calls.row)
         at = np.flatnonzero(is_in if only is None else is_in & are_named(names, only))
         rows = calls.row[at]
         groups = group_by(Coded(names.code[at], names.values), *describe(trace, rows))
@@ -103,7 +97,7 @@ def _on_tensor_cores_ns(trace: StoredTrace, calls: Calls) -> Ints:
 
 def _tabulate(run: Run, columns: Sequence[Column], describe: _Describe) -> Table:
     scopes, only = scopes_of(run), run.option(OPERATOR_OPTION)
-    tally, has_gpu = tally_operators(scopes, describe, only), has_gpu_work(scopes)
+    tally, has_gpu = _tally(scopes, describe, only), has_gpu_work(scopes)
     values = tally.key_columns([_NAME, *columns]) | {_CALLS: tally["calls"].astype(np.int64)}
     for column in _TIMES:
         is_known = has_gpu or column.name.startswith("host")

@@ -19,7 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 @dataclass(frozen=True)
 class Column:
     name: str
-    unit: str | None  # "us", "bytes", "GB/s", "%" or "count"; None for text and for ids
+    unit: str | None  # such as "us", "bytes", "%", "count" or "number"; None for text and ids
     meaning: str
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tb_plugin.backend.analysis.operators import time_calls
 from tb_plugin.backend.model import GPU_WORK, is_kind
 from tb_plugin.backend.views.common import EVENT, FILE, say_duration
 from tb_plugin.backend.views.diff.sides import (
@@ -13,7 +14,7 @@ from tb_plugin.backend.views.diff.sides import (
     in_counted_steps,
     say_what_differs,
 )
-from tb_plugin.backend.views.operators import tally_operators
+from tb_plugin.backend.views.operators import operator_names
 from tb_plugin.backend.views.options import SCOPE_OPTIONS, Option, one_of
 from tb_plugin.backend.views.overview.breakdown import PART_NAMES
 from tb_plugin.backend.views.run import Run
@@ -34,8 +35,8 @@ _COLUMNS = (
     Column("kind", None, "operator, or kernel for any GPU work"),
     Column("time", None, "Which self time changed more, and is given here: host or device"),
     *_CHANGE,
-    Column("baseline_calls", "a step", "Its calls in a step of the baseline"),
-    Column("current_calls", "a step", "Its calls in a step now"),
+    Column("baseline_calls", "number", "Its calls in a step of the baseline"),
+    Column("current_calls", "number", "Its calls in a step now"),
     Column("in_baseline", None, "Whether its slowest call is the baseline's, as it has none now"),
     FILE,
     SLOWEST_START,
@@ -84,14 +85,24 @@ def _compare(kind: str, baseline: Side, current: Side) -> Iterator[Row]:
 
 def _per_step(kind: str, side: Side) -> dict[str, Row]:
     """By name: calls, self times in ns, and the slowest call."""
-    if kind == "operator":
-        tally = tally_operators(side.scopes, choose=in_counted_steps)
-    else:
-        tally = _tally_gpu_work(side)
+    tally = _tally_operators(side) if kind == "operator" else _tally_gpu_work(side)
     sums = {"calls": "calls"} | {time: f"{time}_self" for time in _TIMES[kind]}
     means = {Column(name, None, ""): tally[of] / side.steps for name, of in sums.items()}
     rows = Table(means | tally.slowest_columns())
     return {name: row for (name,), row in zip(tally.keys, rows, strict=True)}
+
+
+def _tally_operators(side: Side) -> Tally:
+    tally = Tally()
+    for scope in side.scopes:
+        trace = scope.trace.open()
+        calls = time_calls(trace.events)
+        is_in = in_counted_steps(scope, trace.events, calls.row)
+        rows, time_ns = calls.row[is_in], np.maximum(calls.host_total_ns, calls.device_total_ns)
+        sums = {"host_self": calls.host_self_ns[is_in], "device_self": calls.device_self_ns[is_in]}
+        groups = group_by(operator_names(trace, rows))
+        tally.add(scope.trace.file, trace.events, rows, groups, time_ns[is_in], sums)
+    return tally
 
 
 def _tally_gpu_work(side: Side) -> Tally:

@@ -70,9 +70,10 @@ def in_counted_steps(scope: Scope, events: Events, rows: Ints) -> Bools:
     if not (scope.is_whole and breakdown.has_steps):
         return scope.holds(events, rows)
     steps, is_full = breakdown.steps, breakdown.is_full
-    at_ns = launched_at_ns(events, rows)
     counted = Coverage.union(steps.start_ns[is_full], steps.end_ns[is_full])
-    return counted.within(at_ns, at_ns + 1) > 0
+    edges_ns = np.column_stack([counted.start_ns, counted.end_ns]).ravel()
+    is_in: Bools = np.searchsorted(edges_ns, launched_at_ns(events, rows), "right") % 2 == 1
+    return is_in
 
 
 def find_sides(run: Run) -> tuple[Side, Side]:
