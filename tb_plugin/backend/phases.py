@@ -1,4 +1,4 @@
-"""The phases that a tensor goes through in a collective, under the names that Horovod gives them."""
+"""The phases that a tensor goes through in a collective, under Horovod's names for them."""
 
 import re
 from enum import IntEnum

@@ -1,6 +1,45 @@
 """Chooses the reader for a file, by its content."""
 
-from tb_plugin.backend.model import Identity
-from tb_plugin.backend.readers.kineto import peek, read
+import shlex
+from collections.abc import Callable
+from pathlib import Path
 
-__all__ = ["Identity", "peek", "read"]
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.model import Identity, TraceColumns
+from tb_plugin.backend.readers import horovod, kineto, nsys
+from tb_plugin.backend.readers.source import open_source
+from tb_plugin.backend.readers.spill import Scratch
+
+__all__ = ["Identity", "needs_export", "peek", "read"]
+
+_HEAD_BYTES = 32 << 10
+
+
+def peek(path: Path) -> Identity:
+    """What the file's beginning says. Raises FormatError if it is not the beginning of a trace."""
+    head = _read_head(path)
+    if nsys.recognises(head):
+        return nsys.peek(path, head)
+    return horovod.peek(head) if horovod.recognises(head) else kineto.peek(path)
+
+
+def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> TraceColumns:
+    head = _read_head(path)
+    if nsys.is_report(path, head):
+        raise FormatError(
+            "this is an Nsight Systems report. Export it with `nsys export --type sqlite "
+            f"{shlex.quote(path.name)}`, and open the .sqlite file"
+        )
+    if nsys.recognises(head):
+        return nsys.read(path, scratch, on_progress)
+    return (horovod.read if horovod.recognises(head) else kineto.read)(path, scratch, on_progress)
+
+
+def needs_export(path: Path) -> bool:
+    """Whether the file is a recording that only its own tool can make readable."""
+    return nsys.is_report(path, _read_head(path))
+
+
+def _read_head(path: Path) -> bytes:
+    with open_source(path) as source:
+        return source.read(_HEAD_BYTES)

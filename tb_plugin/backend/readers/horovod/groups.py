@@ -1,0 +1,51 @@
+"""Groups tensors by the beginnings of their names, so that thousands fit under a few headings."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+_WORD = re.compile(r"[^./_]*[./_]*")
+_HANDLE = re.compile(r"(?<=\.noname\.)[0-9]+")
+_LEAST_LIMIT = 40
+
+
+def without_handle(name: str) -> str:
+    """An unnamed tensor gets a new number at each call."""
+    return _HANDLE.sub("*", name)
+
+
+def group_names(names: list[str]) -> list[tuple[str, list[str]]]:
+    """Each group's common beginning and its names, both in the order of `names`, all distinct."""
+    limit = max(_LEAST_LIMIT, 2 * math.isqrt(len(names)))
+    place = {name: position for position, name in enumerate(names)}
+    groups = [sorted(group, key=place.__getitem__) for group in _split(names, limit) if group]
+    groups.sort(key=lambda group: place[group[0]])
+    return [(_beginning(group), group) for group in groups]
+
+
+def _split(names: list[str], limit: int) -> Iterator[list[str]]:
+    pending = [names]
+    while pending:
+        if len(group := pending.pop()) <= limit:
+            yield group
+            continue
+        shared = len(_beginning(group))
+        by_word = defaultdict(list)
+        for name in group:
+            by_word[_WORD.findall(name, shared)[0]].append(name)
+        # Words that few names have share headings, or each layer's bias would get its own.
+        few: list[str] = []
+        for part in by_word.values():
+            if 4 * len(part) > limit and len(part) < len(group):
+                pending.append(part)
+            else:
+                few += part
+        yield from (few[start : start + limit] for start in range(0, len(few), limit))
+
+
+def _beginning(names: list[str]) -> str:
+    """The whole words that they share."""
+    shared = os.path.commonprefix(names)
+    return shared[: max(map(shared.rfind, "./_")) + 1]

@@ -1,0 +1,68 @@
+"""Nsight Systems' SQLite exports."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.model import Identity, TraceColumns
+from tb_plugin.backend.readers.assembly import Assembly
+from tb_plugin.backend.readers.nsys.activities import Tally, read_activities
+from tb_plugin.backend.readers.nsys.database import SQLITE_MAGIC, is_packed, open_export
+from tb_plugin.backend.readers.nsys.horovod_ranges import add_horovod_ranges
+from tb_plugin.backend.readers.nsys.nvtx import NvtxReader
+from tb_plugin.backend.readers.nsys.places import Places
+from tb_plugin.backend.readers.nsys.session import (
+    clock_ns,
+    find_identity,
+    find_metadata,
+    find_ranks,
+)
+from tb_plugin.backend.readers.spill import Scratch
+
+__all__ = ["is_report", "peek", "read", "recognises"]
+
+_REPORT_MAGIC = b"NVIDIA Tegra Profiler"
+_REPORT_SUFFIXES = (".nsys-rep", ".qdrep")
+_OWN_TABLES = (b"StringIds", b"CUPTI_ACTIVITY_KIND_", b"NVTX_EVENTS")
+
+
+def recognises(head: bytes) -> bool:
+    return head.startswith(SQLITE_MAGIC)
+
+
+def is_report(path: Path, head: bytes) -> bool:
+    """Nsight's own format, which nothing else can read."""
+    is_named = path.name.endswith(_REPORT_SUFFIXES) and not head.startswith(b"version https:")
+    return head.startswith(_REPORT_MAGIC) or (is_named and not recognises(head))
+
+
+def peek(path: Path, head: bytes) -> Identity:
+    try:
+        if is_packed(path):
+            raise FormatError("a compressed SQLite database, not an Nsight Systems export")
+        with open_export(path, None) as export:
+            return find_identity(export)
+    except FormatError:
+        if not any(table in head for table in _OWN_TABLES):
+            raise
+    return Identity(rank=None, world_size=None, synthetic=False)  # reading it will tell
+
+
+def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> TraceColumns:
+    with open_export(path, scratch) as export:
+        assembly, identity = Assembly(scratch), find_identity(export)
+        places, tally = Places(export, assembly), Tally(export, on_progress)
+        read_activities(export, assembly, places, tally)
+        nvtx = NvtxReader(export, assembly, places, tally)
+        nvtx.read()
+        ranks = find_ranks(export)
+        places.name_tracks(ranks)
+        add_horovod_ranges(assembly, places, nvtx.horovod_ranges())
+        return assembly.finish(
+            clock_ns(export),
+            find_metadata(export),
+            **identity._asdict(),
+            slices=tally.slices,
+            instants=tally.instants,
+            warnings=tally.warnings(),
+        )

@@ -1,0 +1,95 @@
+"""An export, opened read-only. Tables exist only when they have data, and columns vary."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.readers.source import open_source
+from tb_plugin.backend.readers.spill import Scratch
+
+SQLITE_MAGIC = b"SQLite format 3\0"
+
+_OWN_TABLES = ("StringIds", "CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS")
+
+
+class Export:
+    """Text comes as bytes, since an application can pass NVTX any."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        connection.text_factory = bytes
+        self.connection = connection
+        names = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        self.tables = sorted(decode(name) for (name,) in names)
+        self._columns: dict[str, set[str]] = {}
+        self._strings: dict[int, str | None] = {}
+
+    def columns(self, table: str) -> set[str]:
+        """Empty for a table that is not there."""
+        if table not in self._columns:
+            found = self.connection.execute("SELECT name FROM pragma_table_info(?)", (table,))
+            self._columns[table] = {decode(name) for (name,) in found if table in self.tables}
+        return self._columns[table]
+
+    def first_of(self, table: str, *columns: str) -> str:
+        """SQL for the first of the columns that the table has, or else NULL."""
+        return next((f'"{name}"' for name in columns if name in self.columns(table)), "NULL")
+
+    def count(self, table: str) -> int:
+        if table not in self.tables:
+            return 0
+        quoted = table.replace('"', '""')
+        return int(self.connection.execute(f'SELECT count(*) FROM "{quoted}"').fetchone()[0])
+
+    def rows(self, table: str, *columns: str, where: str = "1") -> list[tuple[Any, ...]]:
+        """All of a small table, with text decoded. None stands for a missing column."""
+        if table not in self.tables:
+            return []
+        chosen = ", ".join(self.first_of(table, name) for name in columns)
+        found = self.connection.execute(f"SELECT {chosen} FROM {table} WHERE {where}")
+        return [tuple(decode(v) if isinstance(v, bytes) else v for v in row) for row in found]
+
+    def strings(self, ids: Iterable[int]) -> list[str | None]:
+        """StringIds can have millions of rows, so only those asked for are read."""
+        ids = list(ids)
+        if new := set(ids) - self._strings.keys():
+            listed = ", ".join(str(int(each)) for each in new)
+            found = dict(self.rows("StringIds", "id", "value", where=f"id IN ({listed})"))
+            self._strings |= {each: found.get(each) and str(found[each]) for each in new}
+        return [self._strings[each] for each in ids]
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def is_packed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC
+
+
+@contextmanager
+def open_export(path: Path, scratch: Scratch | None) -> Iterator[Export]:
+    """With a `scratch`, a compressed export is unpacked there."""
+    with ExitStack() as stack:
+        if scratch is not None and is_packed(path):
+            copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch.folder))
+            with open_source(path) as source:
+                shutil.copyfileobj(source, copy)  # type: ignore[misc]
+            copy.flush()
+            path = Path(copy.name)
+        # As immutable, it is never locked and gets no journal beside it.
+        address = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+        try:
+            export = Export(stack.enter_context(closing(sqlite3.connect(address, uri=True))))
+            if not any(table.startswith(_OWN_TABLES) for table in export.tables):
+                raise FormatError("this is an SQLite database, but not an Nsight Systems export")
+            yield export
+        except sqlite3.Error as error:
+            raise FormatError(
+                f"the SQLite database is damaged or cut short ({error}). Export it again"
+            ) from error

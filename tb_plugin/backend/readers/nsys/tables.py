@@ -1,0 +1,122 @@
+"""The tables of timed activities, other than NVTX's: what each holds and how it names it."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tb_plugin.backend import args
+from tb_plugin.backend.model import Kind
+from tb_plugin.backend.readers.nsys.database import Export
+
+NVTX = "NVTX_EVENTS"
+GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+
+_API_VERSION = re.compile(r"_v[0-9]{4,}$")
+_DIRECTIONS = dict(enumerate(("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD"), 1))
+_DIRECTIONS |= {9: "HtoH", 10: "PtoP", 11: "Unified HtoD", 12: "Unified DtoH", 13: "Unified DtoD"}
+_MEMORIES = dict(
+    enumerate(("Pageable", "Pinned", "Device", "Array", "Managed", "Device", "Managed"))
+)
+_SYNCS = {1: "Event Sync", 2: "Stream Wait Event", 3: "Stream Sync", 4: "Context Sync"}
+
+
+class Activity(NamedTuple):
+    """In the SQL, `{column}` is that column, or NULL where the table lacks it."""
+
+    table: str
+    kind: Kind
+    category: str
+    name_sql: str  # an integer, which `names` turns into text
+    names: Callable[[Export, list[int]], list[str]]
+    args: dict[str, str]  # each key's SQL, which yields JSON, or NULL to leave it out
+
+
+def _from_strings(export: Export, ids: list[int]) -> list[str]:
+    return [_API_VERSION.sub("", text or "unnamed") for text in export.strings(ids)]
+
+
+def _of_kernels(export: Export, ids: list[int]) -> list[str]:
+    return [text or "unnamed kernel" for text in export.strings(ids)]
+
+
+def _of_copies(export: Export, codes: list[int]) -> list[str]:
+    """As Kineto names them."""
+    names = []
+    for code in codes:
+        name = f"Memcpy {_DIRECTIONS.get(code >> 16, '')}".strip()
+        source, target = _MEMORIES.get(code >> 8 & 0xFF), _MEMORIES.get(code & 0xFF)
+        names.append(f"{name} ({source} -> {target})" if source and target else name)
+    return names
+
+
+def _of_memsets(export: Export, codes: list[int]) -> list[str]:
+    return [f"Memset ({_MEMORIES[code]})" if code in _MEMORIES else "Memset" for code in codes]
+
+
+def _of_syncs(export: Export, codes: list[int]) -> list[str]:
+    return [_SYNCS.get(code, "Sync") for code in codes]
+
+
+def _of_graphs(export: Export, codes: list[int]) -> list[str]:
+    return [f"CUDA graph {code}" for code in codes]
+
+
+def _triple(name: str) -> str:
+    return f"'[' || {{{name}X}} || ',' || {{{name}Y}} || ',' || {{{name}Z}} || ']'"
+
+
+def _library(table: str, category: str, kind: Kind = Kind.OTHER, **more: str) -> Activity:
+    return Activity(table, kind, category, "coalesce({nameId}, {textId}, -1)", _from_strings, more)
+
+
+_ON_DEVICE = {
+    "device": "{deviceId}",
+    "context": "{contextId}",
+    "stream": "{streamId}",
+    "correlation": "{correlationId}",
+    "graph node id": "{graphNodeId}",
+}
+_OF_KERNEL = {
+    args.GRID.keys[0]: _triple("grid"),
+    args.BLOCK.keys[0]: _triple("block"),
+    args.REGISTERS.keys[0]: "{registersPerThread}",
+    args.SHARED_MEMORY_BYTES.keys[0]: "{staticSharedMemory} + {dynamicSharedMemory}",
+}
+_SIZED = _ON_DEVICE | {args.COPIED_BYTES.keys[0]: "{bytes}"}
+_CUPTI = "CUPTI_ACTIVITY_KIND_"
+
+ACTIVITIES = (
+    Activity(
+        f"{_CUPTI}KERNEL",
+        Kind.KERNEL,
+        "CUDA kernel",
+        "coalesce({demangledName}, {shortName}, {mangledName}, -1)",
+        _of_kernels,
+        _ON_DEVICE | _OF_KERNEL,
+    ),
+    Activity(GRAPHS, Kind.KERNEL, "CUDA graph", "{graphId}", _of_graphs, _ON_DEVICE),
+    Activity(
+        f"{_CUPTI}MEMCPY",
+        Kind.COPY,
+        "CUDA memcpy",
+        "coalesce({copyKind}, 0) << 16 | (coalesce({srcKind}, 7) << 8) | coalesce({dstKind}, 7)",
+        _of_copies,
+        _SIZED,
+    ),
+    Activity(
+        f"{_CUPTI}MEMSET", Kind.MEMSET, "CUDA memset", "coalesce({memKind}, 7)", _of_memsets, _SIZED
+    ),
+    Activity(
+        f"{_CUPTI}SYNCHRONIZATION", Kind.GPU_SYNC, "CUDA sync", "{syncType}", _of_syncs, _ON_DEVICE
+    ),
+    _library(f"{_CUPTI}RUNTIME", "CUDA API", Kind.RUNTIME_CALL, correlation="{correlationId}"),
+    _library(f"{_CUPTI}OVERHEAD", "CUDA overhead", Kind.OVERHEAD),
+    _library("PROFILER_OVERHEAD", "Profiler overhead", Kind.OVERHEAD),
+    _library("OSRT_API", "OS runtime"),
+    _library("CUBLAS_EVENTS", "cuBLAS"),
+    _library("CUDNN_EVENTS", "cuDNN"),
+    _library("MPI_COLLECTIVES_EVENTS", "MPI", bytes="{size}", root="{rootRank}"),
+    _library("MPI_P2P_EVENTS", "MPI", bytes="{size}", peer="{remoteRank}", tag="{tag}"),
+    _library("MPI_START_WAIT_EVENTS", "MPI"),
+    _library("MPI_OTHER_EVENTS", "MPI"),
+)
