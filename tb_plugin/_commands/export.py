@@ -1,11 +1,81 @@
 """Write a window of a trace as a small Chrome trace."""
 
 import argparse
+import gzip
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from tb_plugin._commands.terminal import say, write_output
+from tb_plugin._commands.traces import add_cache_flag, load_traces
+from tb_plugin.backend.discovery import find_traces, printable
+from tb_plugin.backend.errors import OptionError, TraceError, describe_os_error
+from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.timeline.choice import choose
+from tb_plugin.backend.timeline.export import Export
+from tb_plugin.backend.views.common import say_duration
+from tb_plugin.backend.views.options import END_OPTION, MARKER_OPTION, START_OPTION, STEP_OPTION
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.scope import scopes_of
+
+_OPTIONS = (START_OPTION, END_OPTION, STEP_OPTION, MARKER_OPTION)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument("path", type=Path, metavar="TRACE")
+    for option in _OPTIONS:
+        flag = f"--{option.name.replace('_', '-')}"
+        parser.add_argument(flag, metavar=option.metavar, help=option.help)
+    what = "where to write, with gzip if it ends in .gz (default: standard output)"
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=what)
+    add_cache_flag(parser)
 
 
 def run(flags: argparse.Namespace) -> int:
-    raise NotImplementedError
+    texts = {option: getattr(flags, option.name) for option in _OPTIONS}
+    options = {option.name: option.read(t) for option, t in texts.items() if t is not None}
+    cache = Cache(flags.cache_dir)
+    traces, _ = load_traces([flags.path], cache, find=_only_trace)
+    if not traces:
+        return 1
+    [scope] = scopes_of(Run(traces, cache, flags.path, options=options))
+    path, trace = scope.trace.path, scope.trace.open()
+    duration_ns = trace.facts.duration_ns
+    if scope.end_ns <= scope.start_ns and not scope.is_whole:
+        raise OptionError(
+            f"the window lies outside {path}, which lasts {say_duration(duration_ns)}"
+        )
+    end_ns = scope.end_ns + (scope.end_ns == duration_ns)  # for an instant at the very end
+    choice = choose(trace, None, len(trace.lane_tracks) + len(trace.counters))
+    chunks = Export(trace, scope.start_ns, end_ns, choice).chunks(printable(path.name))
+    if flags.output is None:
+        return next(filter(None, map(write_output, chunks)), 0)
+    try:
+        if flags.output.exists() and flags.output.samefile(path):
+            raise TraceError(path, "is the trace itself. Give --output another file")
+        _write(flags.output, chunks)
+    except OSError as error:
+        raise TraceError(flags.output, describe_os_error(error)) from error
+    say(f"{printable(flags.output)}: {say_duration(scope.end_ns - scope.start_ns)} of the trace")
+    return 0
+
+
+def _only_trace(path: Path) -> list[Path]:
+    if len(files := find_traces(path)) > 1:
+        raise TraceError(path, f"holds {len(files):,} traces. Name one of them")
+    return files
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    """A file appears whole or not at all. A pipe or a device is written to as it is."""
+    is_file = path.is_file() or not path.exists()
+    whole = path.resolve() if is_file else path
+    draft = whole.with_name(f".{whole.name}.{os.getpid()}.partial") if is_file else whole
+    try:
+        with gzip.open(draft, "wb", 6) if path.suffix == ".gz" else draft.open("wb") as file:
+            file.writelines(chunks)
+        if is_file:
+            draft.replace(whole)
+    finally:
+        if is_file:
+            draft.unlink(missing_ok=True)

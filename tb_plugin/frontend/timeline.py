@@ -1,14 +1,19 @@
 """The timeline's routes. docs/api.md and fe_static/timeline/replies.js describe them."""
 
 import json
+import re
 from functools import partial
 from typing import Any
 
+from werkzeug import Response
+
 from tb_plugin.backend.catalog import Catalog
+from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.timeline.choice import checked_grid
 from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.explanation import explain_event
+from tb_plugin.backend.timeline.export import Export
 from tb_plugin.backend.timeline.minimap import sample_minimap
 from tb_plugin.backend.timeline.overlap import add_overlap_tracks
 from tb_plugin.backend.timeline.search import Query, sample_hits, search
@@ -20,6 +25,7 @@ from tb_plugin.frontend.http import Handler, flag_parameter, text_parameter
 from tb_plugin.frontend.ranks import RankQueries
 
 _RANGE_ROWS = 100
+_MOST_EXPORTED = 250_000  # the reply is built in memory; `tbtrace export` has no limit
 
 
 def timeline_handlers(catalog: Catalog) -> dict[str, Handler]:
@@ -33,6 +39,7 @@ def timeline_handlers(catalog: Catalog) -> dict[str, Handler]:
         "/search": _search,
         "/hits": _hits,
         "/range": _range,
+        "/export": _export,
         "/alignment": ranks.alignment,
         "/collective": ranks.collective,
     }
@@ -109,4 +116,22 @@ def _range(asked: Asked) -> dict[str, Any]:
     window, choice = asked.window(), asked.choice()
     sort, limit = asked.request.args.get("sort", "self_ns"), asked.integer_or("limit", _RANGE_ROWS)
     totals = total_by_name(asked.trace, *window, choice, sort, limit)
-    return totals | {"overlap": break_down(asked.trace, asked.devices, *window, choice)}
+    return totals | {
+        "overlap": break_down(asked.trace, asked.devices, *window, choice),
+        "can_export": Export(asked.trace, *window, choice).count() <= _MOST_EXPORTED,
+    }
+
+
+def _export(asked: Asked) -> Response:
+    start_ns, end_ns = asked.window()
+    export = Export(asked.trace, start_ns, end_ns, asked.choice())
+    if (count := export.count()) > _MOST_EXPORTED:
+        raise OptionError(
+            f"start_ns and end_ns span {count:,} events, and a download holds {_MOST_EXPORTED:,}. "
+            "Choose less, or use `tbtrace export`"
+        )
+    file = asked.entry.file
+    stem = re.sub(r"[^A-Za-z0-9._-]", "_", file.worker)
+    headers = {"Content-Disposition": f"attachment; filename={stem}_{start_ns}-{end_ns}ns.json"}
+    body = b"".join(export.chunks(printable(file.path.name)))
+    return Response(body, headers=headers, mimetype="application/json")

@@ -99,6 +99,13 @@ def read(
     )
 
 
+def category_for(kind: int, spelt: str) -> str:
+    """What to write as an event's category, so that it is read back as that kind."""
+    if kind not in _CATEGORIES or _KIND_OF_CATEGORY.get(spelt.lower()) == kind:
+        return spelt
+    return _CATEGORIES[Kind(kind)][0]
+
+
 def _identity(metadata: dict[str, Any]) -> Identity:
     job = metadata.get("distributedInfo")
     job = job if isinstance(job, dict) else {}

@@ -122,14 +122,18 @@ class StoredTrace:
         spans = zip(starts.tolist(), ends.tolist(), strict=True)
         return [str(self._text[start:end], "utf-8") for start, end in spans]
 
-    def args_texts(self, row: int) -> list[str]:
-        """An event's args just as the file has them: its own, and its end's if it has one."""
-        records = [int(self.events.record[row])]
-        closer = int(np.searchsorted(self._closers.record, np.int32(records[0])))
-        if self._closers.record[closer : closer + 1].tolist() == records:
-            records.append(int(self._closers.end_record[closer]))
-        texts = read_texts(self._args, np.array(records))
-        return [text.decode(errors="replace") for text in texts if text]
+    def args_texts(self, rows: Ints) -> list[list[str]]:
+        """Each event's args just as the file has them: its own, and its end's if it has one."""
+        records, closers = self.events.record[rows], self._closers
+        closer = np.searchsorted(closers.record, records)
+        closed = np.flatnonzero(closer < len(closers.record))
+        closed = closed[closers.record[closer[closed]] == records[closed]]
+        found = read_texts(self._args, np.append(records, closers.end_record[closer[closed]]))
+        texts: list[list[str]] = [[] for _ in records]
+        for position, text in zip([*range(len(rows)), *closed.tolist()], found, strict=True):
+            if text:
+                texts[position].append(text.decode(errors="replace"))
+        return texts
 
     def args_of(self, rows: Ints) -> list[dict[str, Any]]:
         """What can be read of each event's own args. For very many events, use `pick_args`."""

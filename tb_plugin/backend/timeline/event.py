@@ -18,7 +18,7 @@ def describe_event(trace: StoredTrace, row: int) -> dict[str, Any]:
     launched = launched_by(trace, np.array([row]))
     flows_in = in_time_order(trace, flows.source[flows.target == row])
     flows_out = in_time_order(trace, flows.target[flows.source == row])
-    args, raw_args = parse_texts(trace.args_texts(row))
+    args, raw_args = parse_texts(*trace.args_texts(np.array([row])))
     return {
         **outlines(trace, [row])[0],
         "category": trace.string(int(events.category[row])),
