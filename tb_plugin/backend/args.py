@@ -18,6 +18,7 @@ class Arg(NamedTuple):
 INPUT_SHAPES = Arg(("Input dims", "Input Dims"))
 INPUT_TYPES = Arg(("Input type",))
 CALL_STACK = Arg(("Call stack",))  # before Python frames were events: innermost first, with ";"
+MODULE_HIERARCHY = Arg(("Module Hierarchy",))  # TorchScript's: "TOP(Net)::forward.fc(Linear)::..."
 SEQUENCE_NUMBER = Arg(("Sequence number",), is_integer=True)
 FORWARD_THREAD = Arg(("Fwd thread id",), is_integer=True)
 RECORD_FUNCTION = Arg(("Record function id",), is_integer=True)

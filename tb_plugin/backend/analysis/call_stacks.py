@@ -12,7 +12,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.forest import Forest, positions_in
 from tb_plugin.sampler.paths import merge_paths
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # would make each call of a method a stack of its own
+AT_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # would give each call of a method its own stack
 
 
 def call_stacks(trace: Columns, rows: Ints) -> Coded:
@@ -28,7 +28,7 @@ def call_stacks(trace: Columns, rows: Ints) -> Coded:
     labels: dict[str, int] = {}
     is_used = np.bincount(events.name[frames]).astype(bool)
     label = np.zeros(len(is_used), np.int32)
-    names = (_ADDRESS.sub("", name) for name in trace.strings(np.flatnonzero(is_used)))
+    names = (AT_ADDRESS.sub("", name) for name in trace.strings(np.flatnonzero(is_used)))
     label[is_used] = [labels.setdefault(name, len(labels)) for name in names]
     paths = merge_paths(Forest.among(frames, events.parent).parent, label[events.name[frames]])
     innermost = positions_in(frames, len(events.kind))[enclosing_frames(events, rows)]

@@ -30,6 +30,13 @@ def say_duration(duration_ns: float) -> str:
     return f"{float(f'{duration_ns / 1e9:.3g}'):g} s"
 
 
+def say_bytes(size_bytes: float) -> str:
+    for power, unit in enumerate(("B", "kB", "MB", "GB")):
+        if abs(size_bytes) < 999.5 * 1000**power:
+            return f"{size_bytes / 1000**power:.3g} {unit}"
+    return f"{float(f'{size_bytes / 1e12:.3g}'):g} TB"
+
+
 def say_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -73,7 +73,8 @@ class Table:
         """The rows with that text, in any case, in a column of names."""
         wanted, is_kept = text.casefold(), np.zeros(len(self), bool)
         for column in self.columns:
-            if column.unit is None and column.name != "file":
+            is_text = column.unit is None and _numbers(self._values[column.name]) is None
+            if is_text and column.name != "file":
                 cells = [" ".join(map(str, v)) if type(v) is list else v for v in self[column.name]]
                 found = {v for v in set(cells) if isinstance(v, str) and wanted in v.casefold()}
                 is_kept |= np.fromiter(map(found.__contains__, cells), bool, len(cells))
