@@ -1,5 +1,21 @@
 """The `nn.Module` tree and flame graphs."""
 
+from tb_plugin.backend.views.modules.flame import (
+    FIND_OPTION,
+    MEASURE_OPTION,
+    ZOOM_OPTION,
+    flame,
+    list_trees,
+)
+from tb_plugin.backend.views.modules.tables import FLAT_OPTION, TREE_OPTION, modules, stacks
+from tb_plugin.backend.views.options import SCOPE_OPTIONS
 from tb_plugin.backend.views.view import View
 
-VIEWS: dict[str, View] = {}
+_FLAME_OPTIONS = (*SCOPE_OPTIONS, TREE_OPTION, MEASURE_OPTION, ZOOM_OPTION, FIND_OPTION)
+
+VIEWS = {
+    "modules": View(modules, (*SCOPE_OPTIONS, FLAT_OPTION)),
+    "stacks": View(stacks, (*SCOPE_OPTIONS, TREE_OPTION, FLAT_OPTION)),
+    "flame": View(flame, _FLAME_OPTIONS, is_public=False),
+    "tree-list": View(list_trees, is_public=False),
+}

@@ -1,0 +1,152 @@
+"""Allocations one by one, and what is alive at the peak."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import names_match
+from tb_plugin.backend.args import ABSENT
+from tb_plugin.backend.model import Kind
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.views.common import DEVICE, FILE, RANK, say_count
+from tb_plugin.backend.views.memory.accounts import Account, accounts_of, notes_of
+from tb_plugin.backend.views.operators import operator_names
+from tb_plugin.backend.views.options import OPERATOR_OPTION, Option, flag
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.stacking import stacked
+from tb_plugin.backend.views.table import Column, Table
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, sum_by
+
+AT_PEAK_OPTION = Option("at_peak", flag, None, "only the allocations that are alive at the peak")
+
+OUTSIDE = "(outside operators)"
+_EARLIER = "(before the trace)"
+_ONLY_ALLOCATES = re.compile(r"^aten::(new_)?(empty(_like|_strided|_permuted)?|resize_(as_)?)$")
+
+_OPERATOR = Column(
+    "operator", None, "The innermost operator round it, past aten::empty and its kin"
+)
+_EACH = (
+    RANK,
+    DEVICE,
+    _OPERATOR,
+    Column("bytes", "bytes", "The block's size, as the allocator rounded it"),
+    Column("start_us", "us", "When it was allocated; empty if before the trace"),
+    Column("released_us", "us", "When it was released; empty if the trace does not say"),
+    Column("lifetime_us", "us", "From its allocation to its release"),
+    Column("address", None, "Where it lies in the device's memory"),
+    FILE,
+    Column("event_id", None, "Its allocation's id on the timeline, or else its release's"),
+)
+_AT_PEAK = (
+    RANK,
+    DEVICE,
+    _OPERATOR,
+    Column("bytes", "bytes", "What it had allocated that was alive at the peak"),
+    Column("peak_pct", "%", "Its share of the peak"),
+    Column("allocations", "count", "In how many blocks"),
+    FILE,
+    Column("event_id", None, "The largest block's id on the timeline"),
+)
+
+
+def allocations(run: Run) -> Table:
+    """Those that are made or released in the scope, the largest first."""
+    parts, notes, only = [], [], run.option(OPERATOR_OPTION)
+    for account in accounts_of(run):
+        ledger = account.ledger
+        if run.option(AT_PEAK_OPTION):
+            blocks = ledger.alive_at(account.peak)
+        else:
+            blocks = ledger.blocks()
+            is_released_in = ledger.is_paired[blocks] & account.holds(ledger.neighbour[blocks])
+            blocks = blocks[account.holds(blocks) | is_released_in]
+        if only is not None:
+            code, names = _owners(account, blocks)
+            blocks = blocks[(names == only)[code]]
+        blocks = blocks[np.argsort(-np.abs(ledger.change_bytes[blocks]), kind="stable")]
+        parts.append(_describe(account, blocks))
+        notes += [*account.caveats(), *_lost_releases(account, blocks)]
+    return stacked(_EACH, parts, notes_of(parts, notes))
+
+
+def memory_peak(run: Run) -> Table:
+    parts, notes = [], []
+    for account in accounts_of(run):
+        notes += account.caveats()
+        if account.ledger.has_addresses:
+            parts.append(_alive_by_operator(account))
+    return stacked(_AT_PEAK, parts, notes_of(parts or notes, notes))
+
+
+def allocators(trace: StoredTrace, rows: Ints) -> Ints:
+    """For memory events, the operator that wanted the memory, or NO_ROW."""
+    events = trace.events
+    found = events.parent[rows]
+    asking = np.flatnonzero(found != NO_ROW)
+    while len(asking):
+        asking = asking[names_match(trace, found[asking], _ONLY_ALLOCATES)]
+        outer = events.parent[found[asking]]
+        asking = asking[(outer != NO_ROW) & (events.kind[outer] == Kind.OPERATOR)]
+        found[asking] = events.parent[found[asking]]
+    return found
+
+
+def _owners(account: Account, blocks: Ints) -> tuple[Ints, Array]:
+    """Each block's operator, as a position in an array of names."""
+    ledger, trace = account.ledger, account.trace
+    code, names = operator_names(trace, allocators(trace, ledger.row[blocks]))
+    code = np.where(ledger.change_bytes[blocks] < 0, len(names), code)
+    return code, np.array([OUTSIDE, *names[1:], _EARLIER], object)
+
+
+def _describe(account: Account, blocks: Ints) -> dict[str, Any]:
+    ledger = account.ledger
+    change_bytes, address = ledger.change_bytes[blocks], ledger.address[blocks]
+    is_made, is_paired = change_bytes > 0, ledger.is_paired[blocks]
+    own_ns = ledger.time_ns[blocks]
+    last_ns = ledger.time_ns[np.where(is_paired, ledger.neighbour[blocks], blocks)]
+    code, names = _owners(account, blocks)
+    return account.place | {
+        "operator": names[code],
+        "bytes": np.abs(change_bytes),
+        "start_us": np.where(is_made, own_ns / 1000, np.nan),
+        "released_us": np.where(is_paired | ~is_made, last_ns / 1000, np.nan),
+        "lifetime_us": np.where(is_paired, (last_ns - own_ns) / 1000, np.nan),
+        "address": np.ma.masked_array(address, address == ABSENT),
+        "event_id": ledger.row[blocks],
+    }
+
+
+def _alive_by_operator(account: Account) -> dict[str, Any]:
+    """What the allocator counts and no event shows was there before the trace."""
+    ledger = account.ledger
+    blocks = ledger.alive_at(account.peak)
+    blocks = blocks[np.argsort(np.abs(ledger.change_bytes[blocks]), kind="stable")]
+    code, names = _owners(account, blocks)
+    size_bytes = sum_by(code, np.abs(ledger.change_bytes[blocks]), len(names))
+    count, largest = np.bincount(code, minlength=len(names)), np.full(len(names), NO_ROW)
+    largest[code] = ledger.row[blocks]
+    unseen_bytes = max(0, int(ledger.allocated_bytes[account.peak] - size_bytes.sum()))
+    size_bytes[-1] += unseen_bytes
+    is_uncounted = (np.arange(len(names)) == len(names) - 1) & (unseen_bytes > 0)
+    order = np.argsort(-size_bytes, kind="stable")[: np.count_nonzero(size_bytes)]
+    return account.place | {
+        "operator": names[order],
+        "bytes": size_bytes[order],
+        "peak_pct": 100 * size_bytes[order] / max(1, size_bytes.sum()),
+        "allocations": np.ma.masked_array(count, is_uncounted)[order],
+        "event_id": np.ma.masked_equal(largest[order], NO_ROW),
+    }
+
+
+def _lost_releases(account: Account, blocks: Ints) -> list[str]:
+    ledger = account.ledger
+    is_lost = (ledger.change_bytes[blocks] > 0) & ~ledger.is_paired[blocks]
+    if not (lost := np.count_nonzero(is_lost & (ledger.neighbour[blocks] < len(ledger.row)))):
+        return []
+    return [
+        f"On {account.label}, the trace lacks the release of {say_count(int(lost), 'block')} "
+        "whose address is used again. Each counts as alive until then."
+    ]

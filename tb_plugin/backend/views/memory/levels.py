@@ -1,0 +1,142 @@
+"""How much each device holds: at its peak, and as a curve."""
+
+import numpy as np
+
+from tb_plugin.backend.analysis.ledger import CPU, find_failures
+from tb_plugin.backend.args import ABSENT
+from tb_plugin.backend.views.common import DEVICE, FILE, RANK, say_bytes, say_count, say_duration
+from tb_plugin.backend.views.memory.accounts import Account, accounts_of, name_device, notes_of
+from tb_plugin.backend.views.memory.blocks import allocators
+from tb_plugin.backend.views.operators import operator_names
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.scope import Scope, scopes_of
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
+from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.counters import CounterLanes
+from tb_plugin.sampler.grid import Grid
+from tb_plugin.sampler.pyramid import Pyramid
+
+_BUCKETS = 1000
+
+_DEVICES = (
+    RANK,
+    DEVICE,
+    Column("peak_allocated_bytes", "bytes", "The most that tensors held at once"),
+    Column("peak_reserved_bytes", "bytes", "The most that the caching allocator held at once"),
+    Column("first_allocated_bytes", "bytes", "What tensors held at the start"),
+    Column("last_allocated_bytes", "bytes", "What tensors held at the end"),
+    Column("allocations", "count", "How many blocks were allocated"),
+    Column("releases", "count", "How many were released"),
+    Column("operator", None, "The operator whose allocation reached the peak"),
+    FILE,
+    Column("start_us", "us", "When the peak is first reached, from the trace's origin"),
+    Column("event_id", None, "That allocation's id on the timeline"),
+)
+_CURVE = (
+    Column("start_us", "us", "Where the bucket begins; its last values hold until the next one"),
+    Column("end_us", "us", "Where it ends"),
+    *(
+        Column(f"{level}_{which}_bytes", "bytes", f"The {which} of what is {level} in it")
+        for level in ("allocated", "reserved")
+        for which in ("least", "most", "last")
+    ),
+)
+
+
+def memory(run: Run) -> Table:
+    rows, verdicts, caveats = [], [], []
+    for account in accounts_of(run):
+        rows.append(row := _describe(account))
+        verdicts.append(
+            (account.device != CPU, row["peak_allocated_bytes"], _verdict(account, row))
+        )
+        caveats += account.caveats()
+    failures = [note for scope in scopes_of(run) for note in _failures(scope, len(run.traces) > 1)]
+    highest = [max(verdicts)[-1]] if verdicts else []
+    if highest and len(run.traces) > 1:
+        owner = next(t for t in run.traces if t.file == rows[verdicts.index(max(verdicts))]["file"])
+        highest = [f"The highest peak is that of {owner.label}. {highest[0]}"]
+    return table_of(_DEVICES, rows, [*failures, *highest, *notes_of(rows, caveats)])
+
+
+def memory_curve(run: Run) -> Table:
+    """Of the first device. A row of no length comes first and last, for the scope's two ends."""
+    if not (account := next(accounts_of(run), None)):
+        return table_of(_CURVE, [])
+    ledger, scope, first, stop = account.ledger, account.scope, account.first, account.stop
+    time_ns = ledger.time_ns[first:stop]
+    grid = Grid(
+        scope.start_ns, max(scope.end_ns, time_ns.max(initial=scope.start_ns) + 1), _BUCKETS
+    )
+    values = {}
+    for level, at_moment in (
+        ("allocated", ledger.allocated_bytes),
+        ("reserved", ledger.reserved_bytes),
+    ):
+        if len(at_moment):
+            sample = _lanes(time_ns, at_moment[first + 1 : stop + 1]).sample(0, grid)
+            for which, readings in zip(("least", "most", "last"), sample[2:], strict=True):
+                values[f"{level}_{which}_bytes"] = np.r_[
+                    at_moment[first], readings, at_moment[stop]
+                ]
+    for name, edge in (("start_us", sample.bucket), ("end_us", sample.bucket + 1)):
+        edges_ns = np.minimum(grid.edges_ns[edge], scope.end_ns)
+        values[name] = np.r_[scope.start_ns, edges_ns, scope.end_ns] / 1000
+    unknown = np.full(len(values["start_us"]), np.nan)
+    return Table({column: values.get(column.name, unknown) for column in _CURVE})
+
+
+def _lanes(time_ns: Ints, size_bytes: Ints) -> CounterLanes:
+    offsets = np.array([0, len(time_ns)])
+    return CounterLanes(offsets, time_ns, Pyramid.build(size_bytes), Pyramid.build(-size_bytes))
+
+
+def _describe(account: Account) -> Row:
+    ledger, first, stop, peak = account.ledger, account.first, account.stop, account.peak
+    change_bytes, reserved_bytes = (
+        ledger.change_bytes[first:stop],
+        ledger.reserved_bytes[first : stop + 1],
+    )
+    row = account.place | {
+        "peak_allocated_bytes": int(ledger.allocated_bytes[peak]),
+        "peak_reserved_bytes": int(reserved_bytes.max()) if len(reserved_bytes) else None,
+        "first_allocated_bytes": int(ledger.allocated_bytes[first]),
+        "last_allocated_bytes": int(ledger.allocated_bytes[stop]),
+        "allocations": int(np.count_nonzero(change_bytes > 0)),
+        "releases": int(np.count_nonzero(change_bytes < 0)),
+        "start_us": account.scope.start_ns / 1000,
+    }
+    if peak > first:
+        event = ledger.row[peak - 1 : peak]
+        code, names = operator_names(account.trace, allocators(account.trace, event))
+        row |= {"operator": names[code[0]], "event_id": int(event[0])}
+        row["start_us"] = int(ledger.time_ns[peak - 1]) / 1000
+    return row
+
+
+def _verdict(account: Account, row: Row) -> str:
+    size = say_bytes(row["peak_allocated_bytes"])
+    if not account.ledger.has_total.any():
+        size += " above its level at the trace's start"
+    verdict = f"On {account.label}, allocated memory peaks at {size}"
+    if row.get("operator"):
+        verdict += f", in {row['operator']}"
+    if row["peak_reserved_bytes"]:
+        verdict += f". Up to {say_bytes(row['peak_reserved_bytes'])} is reserved"
+    return f"{verdict}."
+
+
+def _failures(scope: Scope, names_trace: bool) -> list[str]:
+    trace = scope.trace.open()
+    failures = find_failures(trace)
+    if not len(inside := np.flatnonzero(scope.holds(trace.events, failures.row))):
+        return []
+    row, device, size_bytes = (int(column[inside[0]]) for column in failures)
+    note = f"Out of memory on {name_device(device)}"
+    note += f" of {scope.trace.label}" * names_trace
+    note += f" at {say_duration(trace.events.start_ns[row])}"
+    if size_bytes != ABSENT:
+        note += f", when {say_bytes(size_bytes)} was asked for"
+    if len(inside) > 1:
+        note += f", and {say_count(len(inside) - 1, 'more time')} after that"
+    return [f"{note}."]

@@ -1,0 +1,143 @@
+"""A call tree with the times of one scope. The tree is grown once and kept in the cache."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tb_plugin.backend.analysis.call_tree import CallTree, Label
+from tb_plugin.backend.memo import Memo
+from tb_plugin.backend.store.cache import cache_key
+from tb_plugin.backend.store.container import ContainerWriter
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.views.modules.trees import TREES
+from tb_plugin.backend.views.scope import Scope
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, sum_by
+from tb_plugin.sampler.forest import Forest
+
+_STORED_AS = "call tree 1"  # raise the number when a tree grows otherwise
+_ARRAYS = [field.name for field in fields(CallTree) if field.name != "labels"]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A row for each node. What has two columns has the forward and the backward pass."""
+
+    forest: Forest
+    label: Ints
+    labels: list[Label]
+    is_event: Bools  # a heading is none, nor is a frame that only an operator's args name
+    calls: Ints
+    host_self_ns: Ints
+    device_self_ns: Ints
+    first_ns: Ints  # when its first call starts; the largest integer without one
+    slowest_ns: Ints  # the longest call's time in the scope, or NO_ROW without a call
+    slowest: Ints  # its row
+    slowest_start_ns: Ints
+    has_gpu: bool
+
+    @cached_property
+    def host_total_ns(self) -> Ints:
+        return self.totals(self.host_self_ns)
+
+    @cached_property
+    def device_total_ns(self) -> Ints:
+        return self.totals(self.device_self_ns)
+
+    @cached_property
+    def is_used(self) -> Bools:
+        """Whether anything in or under each node lies in the scope."""
+        return self.forest.subtree_sums(self.calls.sum(axis=1)) > 0
+
+    def totals(self, own: Ints) -> Ints:
+        return np.column_stack([self.forest.subtree_sums(column) for column in own.T])
+
+    def is_of_kind(self, *kinds: str) -> Bools:
+        is_it: Bools = np.array([label.kind in kinds for label in self.labels])[self.label]
+        return is_it
+
+    def names(self, nodes: Ints) -> list[str]:
+        return [self.labels[label].name for label in self.label[nodes].tolist()]
+
+    def kinds(self, nodes: Ints) -> list[str]:
+        return [self.labels[label].kind for label in self.label[nodes].tolist()]
+
+    def links(self, nodes: Ints, file: str) -> dict[str, Any]:
+        """The cells that lead to each node's slowest call."""
+        has_none = self.slowest[nodes] == NO_ROW
+        return {
+            "file": np.array([file, None], object)[has_none.astype(np.int8)],
+            "start_us": np.where(has_none, np.nan, self.slowest_start_ns[nodes] / 1000),
+            "event_id": np.ma.masked_array(self.slowest[nodes], has_none),
+        }
+
+
+_profiles = Memo[Profile | None](8)  # so that zooming a flame graph reads no events
+
+
+def profile_of(scope: Scope, tree: str) -> Profile | None:
+    """None if the trace lacks what that tree is made of."""
+
+    def make() -> Profile | None:
+        trace = scope.trace.open()
+        return _weigh(trace, _tree(scope, trace, tree), scope) if TREES[tree].is_in(trace) else None
+
+    part = scope.start_ns, scope.end_ns, scope.step, scope.is_whole
+    return _profiles.get((cache_key(scope.trace.path), tree, part), make)
+
+
+def _tree(scope: Scope, trace: StoredTrace, name: str) -> CallTree:
+    def write(out: ContainerWriter) -> None:
+        tree = TREES[name].grow(trace)
+        out.add_document("labels", tree.labels)
+        for array in _ARRAYS:
+            out.add_array(array, getattr(tree, array))
+
+    stored = scope.trace.cache.derive(f"{_STORED_AS} {name}", [scope.trace.path], write)
+    labels = [Label(*label) for label in stored.document("labels")]
+    return CallTree(**{array: stored.array(array) for array in _ARRAYS}, labels=labels)
+
+
+def _weigh(trace: StoredTrace, tree: CallTree, scope: Scope) -> Profile:
+    """Host time is clipped to the scope, since outer frames outlast any step."""
+    events, nodes = trace.events, len(tree.parent)
+    call, call_slot, holder_slot = tree.call, tree.call_slot, tree.holder_slot
+    call_ns = events.duration_ns[call]
+    if not scope.is_whole:
+        start_ns = events.start_ns[call]
+        call_ns = np.minimum(start_ns + call_ns, scope.end_ns) - np.maximum(
+            start_ns, scope.start_ns
+        )
+        is_in = (call_ns > 0) | ((start_ns >= scope.start_ns) & (start_ns < scope.end_ns))
+        call, call_slot, holder_slot, call_ns = (
+            column[is_in] for column in (call, call_slot, holder_slot, call_ns)
+        )
+    is_in = scope.holds(events, tree.work)
+    work, work_slot = tree.work[is_in], tree.work_slot[is_in]
+    work_ns = events.duration_ns[work]
+
+    slowest_ns, slowest = np.full((2, nodes), NO_ROW)
+    calls, first_ns = np.zeros(2 * nodes, np.int64), np.full(nodes, np.iinfo(np.int64).max)
+    for rows, slot, time_ns in ((call, call_slot, call_ns), (work, work_slot, work_ns)):
+        calls += np.bincount(slot, minlength=2 * nodes)
+        np.maximum.at(slowest_ns, node := slot >> 1, time_ns)
+        np.minimum.at(first_ns, node, events.start_ns[rows])
+        longest = np.flatnonzero(time_ns == slowest_ns[node])[::-1]  # so that the first wins
+        slowest[node[longest]] = rows[longest]
+    held_ns = sum_by(holder_slot - NO_ROW, call_ns, 2 * nodes + 1)[1:]
+    return Profile(
+        forest=Forest(tree.parent.copy()),  # copies, so that the memo keeps no file open
+        label=tree.label.copy(),
+        labels=tree.labels,
+        is_event=tree.is_event.copy(),
+        calls=calls.reshape(-1, 2),
+        # Rounding to whole microseconds can make children longer than their parent.
+        host_self_ns=np.maximum(sum_by(call_slot, call_ns, 2 * nodes) - held_ns, 0).reshape(-1, 2),
+        device_self_ns=sum_by(work_slot, work_ns, 2 * nodes).reshape(-1, 2),
+        first_ns=first_ns,
+        slowest_ns=slowest_ns,
+        slowest=slowest,
+        slowest_start_ns=events.start_ns[slowest] if len(events.kind) else slowest,
+        has_gpu=len(tree.work) > 0,
+    )
