@@ -14,8 +14,8 @@ def link_by_id(sides: Sides, nodes: int) -> Pairs | None:
     """None where the files share no ids. Pairs without links where their ids mean other things."""
     if not sides.is_same_process:
         return None
-    rows, ids, names = _columns(sides.et)
-    events, event_ids, event_names = _columns(sides.trace)
+    rows, ids, names = Operators.joined(sides.et, "row", "rf_id", "name")
+    events, event_ids, event_names = Operators.joined(sides.trace, "row", "rf_id", "name")
     found = join_unique(ids, event_ids)
     is_joined = found != NO_ROW
     if not is_joined.any():
@@ -46,8 +46,3 @@ def join_unique(keys: Ints, known: Ints) -> Ints:
 def _unique_positions(keys: Ints) -> Ints:
     distinct, first, count = np.unique(keys, return_index=True, return_counts=True)
     return first[(count == 1) & (distinct > 0)]
-
-
-def _columns(threads: list[Operators]) -> list[Ints]:
-    columns = zip(*((thread.row, thread.rf_id, thread.name) for thread in threads), strict=True)
-    return [np.concatenate(column) for column in columns]

@@ -1,24 +1,190 @@
-"""Links without ids: by the order of each thread's operators."""
+"""Links without ids, a thread at a time. The longest finds the iteration, and the rest follow."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from tb_plugin.backend.linking import places
+from tb_plugin.backend.linking.approximate import Locate, approximate
+from tb_plugin.backend.linking.cuts import Cuts, find_cuts
+from tb_plugin.backend.linking.exact import BOOKKEEPING, Order
 from tb_plugin.backend.linking.pairs import Pairs
-from tb_plugin.backend.linking.repeats import occurrences
-from tb_plugin.backend.linking.result import Method, MismatchError
-from tb_plugin.backend.linking.sides import Sides
+from tb_plugin.backend.linking.places import Place
+from tb_plugin.backend.linking.result import Method, MismatchError, Reason
+from tb_plugin.backend.linking.sides import Operators, Sides
+from tb_plugin.backend.linking.verdict import judge, link_strays
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+
+_LEAST_SHARED = 0.25  # of a thread's operators, by name, for another to be its counterpart
 
 
 def link_by_order(sides: Sides, nodes: int, annotation: str | None, exact: bool) -> Pairs:
     pairs = Pairs.none(nodes)
+    cuts = find_cuts(sides, annotation) if annotation else None
+    if annotation and not cuts:
+        pairs.warnings.append(
+            f"No operator of the trace has {annotation!r} in its name, so iterations were found "
+            "without the annotation."
+        )
+    threads = _Threads(sides, pairs, cuts, exact)
     for ours in sides.et:
-        places = [
-            theirs.between(first, first + len(ours))
-            for theirs in sides.trace
-            for first in occurrences(ours.text, theirs.text, 0, len(theirs))
-        ]
-        if not places:
-            raise MismatchError("no thread of the trace runs the same operators")
-        best = max(places, key=lambda place: int(np.sum(place.sequence == ours.sequence)))
-        pairs.add(ours.row, best.row, Method.EXACT)
-    pairs.chosen_by = "sequence numbers"
+        threads.link(ours)
+    if not exact:
+        link_strays(sides, pairs, threads.free)
+    judge(sides, pairs)
     return pairs
+
+
+class _Threads:
+    def __init__(self, sides: Sides, pairs: Pairs, cuts: Cuts | None, exact: bool) -> None:
+        self._sides, self._pairs, self._cuts, self._exact = sides, pairs, cuts, exact
+        self._bookkeeping = [at for at, name in enumerate(sides.names) if name in BOOKKEEPING]
+        self._free = [Order(thread, self._bookkeeping) for thread in sides.trace]
+        self._main_rows = np.empty(0, np.int64)  # the linked nodes of the longest thread
+
+    @property
+    def free(self) -> list[Operators]:
+        return [order.operators for order in self._free]
+
+    def link(self, operators: Operators) -> None:
+        is_main, ours = operators is self._sides.et[0], Order(operators, self._bookkeeping)
+        self._pairs.reason[operators.row] = Reason.NO_THREAD
+        candidates = self._candidates(operators) if is_main or len(self._main_rows) else []
+        found = self._find_main(ours, candidates) if is_main else self._follow(ours, candidates)
+        if found:
+            theirs, start = found
+            method = Method.EXACT if self._sides.is_same_process else Method.APPROXIMATE
+            self._pairs.reason[operators.row] = Reason.NO_COUNTERPART
+            self._add(operators, theirs, ours.partners(theirs, start), method)
+        elif self._exact and not np.isin(operators.name, self._bookkeeping).all():
+            raise MismatchError(f"no exact match: {self._first_difference(ours, candidates)}")
+        elif candidates:
+            self._approximate(operators, candidates[0], is_main)
+        if is_main:
+            self._main_rows = operators.row[self._pairs.event[operators.row] != NO_ROW]
+
+    def _candidates(self, ours: Operators) -> list[Order]:
+        """The free threads that share names with ours, the most alike first."""
+        names, counts = np.unique(ours.name, return_counts=True)
+
+        def likeness(theirs: Order) -> tuple[float, float]:
+            their_counts = np.bincount(theirs.operators.name, minlength=names[-1] + 1)[names]
+            shared = np.minimum(counts, their_counts).sum()
+            return shared, their_counts.sum() / len(theirs.operators)
+
+        alike = sorted(((likeness(order), order) for order in self._free), key=lambda x: x[0])[::-1]
+        return [
+            order
+            for (shared, _), order in alike
+            if shared >= _LEAST_SHARED * min(len(ours), len(order.operators))
+        ]
+
+    def _find_main(self, ours: Order, candidates: list[Order]) -> tuple[Order, int] | None:
+        for theirs in candidates:
+            if place := self._recorded_place(ours.operators, theirs.operators):
+                self._pairs.chosen_by = place.chosen_by
+                start = ours.nearest_start(theirs, ours.start_at(theirs, place), reach=0)
+                candidates.insert(0, theirs)
+                return None if start is None else (theirs, start)
+        for theirs in candidates:
+            if len(starts := ours.starts_in(theirs)):
+                return theirs, self._choose(ours, theirs, starts)
+        return None
+
+    def _choose(self, ours: Order, theirs: Order, starts: Ints) -> int:
+        """Among iterations that fit equally by name, with no number to tell which was recorded."""
+        shapes = theirs.operators.shapes[theirs.kept[starts[:, None] + np.arange(len(ours))]]
+        agreeing = (shapes == ours.operators.shapes[ours.kept]).sum(axis=1)
+        best = starts[agreeing == agreeing.max()]
+        self._pairs.chosen_by = "order" if len(starts) == 1 else "shapes"
+        if len(best) > 1:
+            self._pairs.chosen_by = "typical length"
+            self._pairs.warnings.append(
+                f"{len(best):,} iterations of the trace fit, and nothing shows that one of them is "
+                "the execution trace's own. The one of median length is linked."
+            )
+        return places.typical(best, len(ours), self._start_ns(theirs.operators.row[theirs.kept]))
+
+    def _follow(self, ours: Order, candidates: list[Order]) -> tuple[Order, int] | None:
+        """The exact match that runs nearest to where the longest thread leads one to expect it."""
+        found = []
+        for theirs in candidates:
+            expected = self._expected_place(ours.operators.row, theirs.operators.row)
+            start = ours.nearest_start(theirs, ours.start_at(theirs, expected), len(ours) // 2)
+            if start is not None:
+                rows = theirs.operators.row[theirs.kept[start : start + len(ours)]]
+                if self._is_alongside(rows):
+                    meeting_ns = self._meeting(ours.operators.row)[1]
+                    found.append((abs(self._start_ns(rows)[0] - meeting_ns), theirs, start))
+        return min(found, key=lambda each: each[0])[1:] if found else None
+
+    def _approximate(self, ours: Operators, theirs: Order, is_main: bool) -> None:
+        compared = ours
+        if not self._sides.is_same_process:  # where equal sequence numbers are a coincidence
+            compared = replace(ours, sequence=np.full(len(ours), -1))
+        found = approximate(compared, theirs.operators, self._locator(ours, theirs, is_main))
+        if is_main:
+            self._pairs.chosen_by = found.chosen_by
+        elif not self._is_alongside(theirs.operators.row[found.partner[found.partner != NO_ROW]]):
+            return
+        self._pairs.reason[ours.row] = found.reason
+        self._add(ours, theirs, found.partner, Method.APPROXIMATE)
+
+    def _locator(self, whole: Operators, order: Order, is_main: bool) -> Locate:
+        def locate(ours: Operators, theirs: Operators) -> Place:
+            our_rows, their_rows = whole.row[ours.row], order.operators.row[theirs.row]
+            if place := self._recorded_place(ours, theirs):
+                return place
+            if not is_main:
+                return self._expected_place(our_rows, their_rows)
+            start_ns = self._start_ns(their_rows)
+            if self._cuts:
+                starts, chosen_by = self._cuts.starts(our_rows, start_ns), "the annotation"
+            else:
+                starts, chosen_by = places.starts_by_repetition(ours, theirs), "repetition"
+            best = places.most_alike(ours, theirs, starts)
+            return Place.at(places.typical(best, len(ours), start_ns), chosen_by)
+
+        return locate
+
+    def _recorded_place(self, ours: Operators, theirs: Operators) -> Place | None:
+        return places.recorded_place(ours, theirs) if self._sides.is_same_process else None
+
+    def _meeting(self, our_rows: Ints) -> tuple[int, int]:
+        """The longest thread's last linked node to begin before ours do, and when it began."""
+        row = self._main_rows[max(0, int(np.searchsorted(self._main_rows, our_rows[0])) - 1)]
+        return int(row), int(self._sides.events.start_ns[self._pairs.event[row]])
+
+    def _expected_place(self, our_rows: Ints, their_rows: Ints) -> Place:
+        row, time_ns = self._meeting(our_rows)
+        theirs = np.searchsorted(self._start_ns(their_rows), [time_ns])
+        return Place(np.searchsorted(our_rows, [row]), theirs, "time")
+
+    def _is_alongside(self, their_rows: Ints) -> bool:
+        """Whether they come within the longest thread's own length of it."""
+        main, events = self._pairs.event[self._main_rows], self._sides.events
+        first_ns = events.start_ns[main].min()
+        last_ns = (events.start_ns[main] + events.duration_ns[main]).max()
+        start_ns, span_ns = self._start_ns(their_rows), last_ns - first_ns
+        return bool(((start_ns >= first_ns - span_ns) & (start_ns <= last_ns + span_ns)).any())
+
+    def _start_ns(self, rows: Ints) -> Ints:
+        return self._sides.events.start_ns[rows]
+
+    def _add(self, ours: Operators, theirs: Order, partner: Ints, method: Method) -> None:
+        is_linked = partner != NO_ROW
+        self._pairs.add(ours.row[is_linked], theirs.operators.row[partner[is_linked]], method)
+        self._free.remove(theirs)
+
+    def _first_difference(self, ours: Order, candidates: list[Order]) -> str:
+        sides, operators = self._sides, ours.operators
+        if not candidates:
+            node = sides.describe_node(operators, 0)
+            return f"no thread of the trace is like the one that begins with {node}"
+        theirs = candidates[0]
+        place = self._recorded_place(operators, theirs.operators)
+        if len(self._main_rows):
+            place = self._expected_place(operators.row, theirs.operators.row)
+        i, j = ours.first_difference(theirs, ours.start_at(theirs, place) if place else None)
+        there = "has ended" if j is None else f"has {sides.describe_event(theirs.operators, j)}"
+        return f"the first difference is at {sides.describe_node(operators, i)}, where the trace {there}"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import UNKNOWN
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.linking.by_id import link_by_id
 from tb_plugin.backend.linking.by_order import link_by_order
@@ -27,13 +26,13 @@ from tb_plugin.backend.store.cache import Cache, OnProgress
 from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.execution_trace import ET_VERSION, StoredEt, open_et
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.sampler.arrays import NO_ROW, Array
-from tb_plugin.sampler.forest import Forest
+from tb_plugin.sampler.arrays import Array
 
 # Raise this whenever the same files would be linked differently.
-LINK_VERSION = 1
+LINK_VERSION = 2
 
 _NOTABLE_OVERHEAD = 1.1
+_SHORTEST_TIMED_NS = 5000  # whole microseconds say little of anything shorter
 
 
 class PairError(TraceError):
@@ -85,7 +84,7 @@ def _link(
     for thread in sides.et:
         pairs.reason[thread.row[~is_known[thread.name]]] = Reason.NAME_ABSENT
     links, kernels = measure(et.nodes, trace.events, pairs, find_spread(sides, pairs.event))
-    overhead = _overhead(et, links)
+    overhead = _overhead(links)
     coverage = Coverage(
         operators=int(et.nodes.is_operator.sum()),
         linked=pairs.linked,
@@ -131,13 +130,11 @@ def _count(column: Array, kinds: type[Method] | type[Reason]) -> dict[str, int]:
     return {kind.label: int(counts[kind]) for kind in kinds if kind.label and counts[kind]}
 
 
-def _overhead(et: StoredEt, links: NodeLinks) -> float | None:
-    """Over the outermost nodes that other iterations have too."""
-    is_repeated = links.median_ns != UNKNOWN
-    above = np.append(Forest(et.nodes.parent).nearest(is_repeated), NO_ROW)[et.nodes.parent]
-    is_counted = is_repeated & (above == NO_ROW)
-    usual_ns = int(links.median_ns[is_counted].sum())
-    return int(links.host_total_ns[is_counted].sum()) / usual_ns if usual_ns else None
+def _overhead(links: NodeLinks) -> float | None:
+    """The median over the operators, so that one wait for data does not decide it."""
+    is_counted = links.median_ns >= _SHORTEST_TIMED_NS
+    ratios = links.host_total_ns[is_counted] / links.median_ns[is_counted]
+    return float(np.median(ratios)) if len(ratios) else None
 
 
 def _warnings(et: StoredEt, sides: Sides, pairs: Pairs, overhead: float | None) -> Iterator[str]:
@@ -146,7 +143,7 @@ def _warnings(et: StoredEt, sides: Sides, pairs: Pairs, overhead: float | None) 
     yield from pairs.warnings
     if overhead and overhead >= _NOTABLE_OVERHEAD:
         yield (
-            f"Host times in the linked iteration are {overhead:.1f} times the median of the "
+            f"Host times in the linked iteration are typically {overhead:.1f} times those of the "
             "others. The execution trace's observer adds overhead to the iteration that it "
             "records, so the medians are nearer to the usual times."
         )

@@ -51,16 +51,24 @@ class Operators:
     def between(self, first: int, stop: int) -> "Operators":
         return self._take(slice(first, stop), np.maximum(self.parent[first:stop] - first, NO_ROW))
 
+    def depth_first(self) -> "Operators":
+        """They are so already, except where threads raced for the ET's stack."""
+        order = Forest(self.parent).preorder
+        return self._take(order, np.append(np.argsort(order), NO_ROW)[self.parent[order]])
+
     @cached_property
     def size(self) -> Ints:
         return Forest(self.parent).size
 
     @cached_property
     def text(self) -> str:
-        """A character for each name, since strings can be searched and compared fast."""
-        return self.name.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        return as_text(self.name)
 
-    def _take(self, which: Bools | slice, parent: Ints) -> "Operators":
+    @staticmethod
+    def joined(threads: list["Operators"], *columns: str) -> list[Ints]:
+        return [np.concatenate([getattr(each, column) for each in threads]) for column in columns]
+
+    def _take(self, which: Bools | Ints | slice, parent: Ints) -> "Operators":
         rest = (self.name, self.full_name, self.shapes, self.sequence, self.rf_id)
         return Operators(self.row[which], parent, *(column[which] for column in rest))
 
@@ -73,6 +81,19 @@ class Sides:
     names: list[str]  # what the numbers in `name` and `full_name` stand for
     is_same_process: bool
     trace_pids: list[str]
+    node_ids: Ints
+
+    def describe_node(self, thread: Operators, at: int) -> str:
+        return f"node {self.node_ids[thread.row[at]]}, {self.names[thread.full_name[at]]!r}"
+
+    def describe_event(self, thread: Operators, at: int) -> str:
+        start_us = self.events.start_ns[thread.row[at]] / 1000
+        return f"{self.names[thread.full_name[at]]!r} at {start_us:,.3f} us"
+
+
+def as_text(names: Ints) -> str:
+    """A character for each name, since strings can be searched and compared fast."""
+    return names.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def read_sides(et: StoredEt, trace: StoredTrace) -> Sides:
@@ -89,7 +110,13 @@ def read_sides(et: StoredEt, trace: StoredTrace) -> Sides:
     if len(names) > 0x10FFFF:
         raise MismatchError("they have over a million distinct names")
     return Sides(
-        et_threads, trace_threads, trace.events, names.texts(), bool(own), [*pids.values()]
+        et_threads,
+        trace_threads,
+        trace.events,
+        names.texts(),
+        bool(own),
+        [*pids.values()],
+        et.nodes.id,
     )
 
 

@@ -12,8 +12,11 @@ _HEAD_BYTES = 64 << 10
 _RANK_SEARCH_BYTES = 1 << 20
 _NODES_KEY = re.compile(rb'"nodes"\s*:\s*\[')
 _NODE_KEY = re.compile(rb'"(?:rf_id|ctrl_deps)"')
-# Among a collective's inputs, the caller's rank in the group follows the group's name.
-_RANK = re.compile(rb'\[\s*"0"\s*,\s*"default_pg"\s*\]\s*,\s*([0-9]{1,9})\s*,')
+# Among a collective's inputs, the caller's rank in the group follows the group's name. For a
+# broadcast or a send, the same place holds the root or the peer.
+_RANK = re.compile(
+    rb'\[\s*"0"\s*,\s*"default_pg"\s*\]\s*,\s*([0-9]{1,9})\s*,\s*"_?(?:all|reduce_scatter)'
+)
 
 
 class EtIdentity(NamedTuple):

@@ -1,0 +1,91 @@
+"""Where the ET's iteration lies among those of a trace's thread."""
+
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import LCSseq
+
+from tb_plugin.backend.linking.by_id import join_unique
+from tb_plugin.backend.linking.sides import Operators
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+
+_LEAST_JOINED = 0.8  # the next iteration shares a few sequence numbers
+_MARKERS, _MOST_CANDIDATES = 3, 300
+_SAMPLES, _SAMPLED_NAMES = 4, 4096
+
+
+class Place(NamedTuple):
+    """Our operators `ours` began at about the same points of the iteration as `theirs`."""
+
+    ours: Ints
+    theirs: Ints
+    chosen_by: str
+
+    @classmethod
+    def at(cls, start: int, chosen_by: str) -> "Place":
+        return cls(np.array([0]), np.array([start]), chosen_by)
+
+
+def recorded_place(ours: Operators, theirs: Operators) -> Place | None:
+    """Where the trace shows the very iteration that the ET recorded."""
+    names = int(max(ours.name.max(initial=0), theirs.name.max(initial=0))) + 1
+    sequences = [(side.sequence + 1) * names + side.name for side in (ours, theirs)]
+    keys = {
+        "sequence numbers": [np.where(key >= names, key, 0) for key in sequences],
+        "step numbers": [np.where(s.full_name == s.name, 0, s.full_name) for s in (ours, theirs)],
+    }
+    for evidence, (our_keys, their_keys) in keys.items():
+        found = join_unique(our_keys, their_keys)
+        joined = np.flatnonzero(found != NO_ROW)
+        possible = min(np.count_nonzero(join_unique(k, k) != NO_ROW) for k in keys[evidence])
+        if len(joined) and len(joined) >= _LEAST_JOINED * possible:
+            return Place(joined, found[joined], evidence)
+    return None
+
+
+def starts_by_repetition(ours: Operators, theirs: Operators) -> Ints:
+    """Our rarest names mark the iterations: wherever they have one, one of ours might lie."""
+    names, first, count = np.unique(ours.name, return_index=True, return_counts=True)
+    their_count = np.bincount(theirs.name, minlength=names[-1] + 1)[names]
+    markers = np.lexsort((first, count, their_count == 0))[:_MARKERS]
+    starts = [np.flatnonzero(theirs.name == names[marker]) - first[marker] for marker in markers]
+    return np.unique(np.concatenate([[0], *starts]))
+
+
+def most_alike(ours: Operators, theirs: Operators, starts: Ints) -> Ints:
+    """Those of `starts` from which the names agree best. Long iterations are sampled."""
+    starts = starts[:: -(-len(starts) // _MOST_CANDIDATES)]
+    length = min(len(ours), _SAMPLED_NAMES)
+    samples = min(_SAMPLES, -(-len(ours) // length))
+    offsets = np.linspace(0, len(ours) - length, samples).astype(int).tolist()
+
+    def likeness(start: int) -> int:
+        return sum(
+            LCSseq.similarity(
+                ours.text[at : at + length],
+                theirs.text[max(0, start + at) : max(0, start + at + length)],
+            )
+            for at in offsets
+        )
+
+    scores = np.array([likeness(start) for start in starts.tolist()])
+    return starts[scores == scores.max()]
+
+
+def typical(starts: Ints, length: int, start_ns: Ints) -> int:
+    """The one that takes the median time, so neither a warm-up nor a stall."""
+    ends = np.clip([starts, starts + length - 1], 0, len(start_ns) - 1)
+    by_span = np.argsort(start_ns[ends[1]] - start_ns[ends[0]], kind="stable")
+    return int(starts[by_span[(len(starts) - 1) // 2]])
+
+
+def window(ours: Operators, theirs: Operators, place: Place) -> tuple[int, int]:
+    """The whole trees of theirs, which are depth first, that ours might pair with."""
+    before, after = int(place.ours[0]), len(ours) - int(place.ours[-1])
+    first, stop = int(place.theirs[0]) - before, int(place.theirs[-1]) + after
+    margin, inset = (before + after) // 2 + 8, (stop - first) // 10
+    roots = np.flatnonzero(theirs.parent == NO_ROW)
+    stops = roots + theirs.size[roots]
+    is_near = (roots >= first - margin) & (stops <= stop + margin)
+    is_near |= (stops > first + inset) & (roots < stop - inset)
+    return (int(roots[is_near][0]), int(stops[is_near][-1])) if is_near.any() else (0, 0)

@@ -1,0 +1,173 @@
+"""Aligns two lists of siblings, so that as many of their descendants as possible can pair up."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import LCSseq
+from rapidfuzz.process import cdist
+
+from tb_plugin.backend.linking.sides import Operators
+from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums
+
+# Scores, for each operator: one that pairs, each detail that agrees, and one that is passed over.
+_GAIN, _DETAIL_GAIN, _SKIP_COST = 8, 2, 3
+_COMPARED_NAMES = 256  # of a subtree, to judge how like another it is
+_MOST_CELLS = 1 << 20
+_WINDOW, _KEPT_OF_WINDOW = 256, 192
+_SEARCHED, _SOLID_RUN = 1 << 15, 8  # to find the way back after a large gap
+
+
+class Match(NamedTuple):
+    """Positions in the two lists."""
+
+    ours: int
+    theirs: int
+    is_sure: bool = True  # no other alignment is as good, but for equal neighbours changing places
+
+
+@dataclass(frozen=True)
+class Siblings:
+    tree: Operators  # depth first
+    at: Ints
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    def __getitem__(self, part: slice) -> "Siblings":
+        return Siblings(self.tree, self.at[part])
+
+    @property
+    def name(self) -> Ints:
+        return self.tree.name[self.at]
+
+    @property
+    def size(self) -> Ints:
+        return self.tree.size[self.at]
+
+
+def align_siblings(ours: Siblings, theirs: Siblings, has_margins: bool = False) -> list[Match]:
+    """With `has_margins`, `theirs` may begin earlier and end later. Time is linear in the lists."""
+    if not len(ours) or not len(theirs):
+        return []
+    if len(ours) * len(theirs) > _MOST_CELLS and len(ours) > _WINDOW:
+        return _align_in_windows(ours, theirs, has_margins)
+    gains, first = _gains(ours, theirs), 0
+    if has_margins and (found := _best_matches(gains, theirs.size, is_start_open=True)):
+        first, stop = found[0][1], found[-1][1] + 1
+        gains, theirs = gains[:, first:stop], theirs[first:stop]
+    matches = _judged_matches(gains, ours, theirs)
+    return [match._replace(theirs=match.theirs + first) for match in matches] if first else matches
+
+
+def _align_in_windows(ours: Siblings, theirs: Siblings, has_margins: bool) -> list[Match]:
+    """A window's far end is left open, so nothing draws a loop into slipping by a turn."""
+    matches: list[Match] = []
+    i = j = 0
+    margin = min(max(0, len(theirs) - len(ours)), _SEARCHED) if has_margins else 0
+    while i < len(ours) and j < len(theirs):
+        a, b = ours[i : i + _WINDOW], theirs[j : j + 2 * _WINDOW + margin]
+        gains = _gains(a, b)
+        found = _best_matches(gains, b.size, is_start_open=margin > 0)
+        if 2 * len(found) < min(len(a), len(b)):
+            kept, advance = _solid_runs(ours[i : i + _SEARCHED], theirs[j : j + _SEARCHED])
+        else:
+            first, stop = found[0][1] if margin else 0, found[-1][1] + 1
+            judged = _judged_matches(gains[:, first:stop], a, b[first:stop])
+            advance = _KEPT_OF_WINDOW if i + len(a) < len(ours) else len(a)
+            kept = [m._replace(theirs=m.theirs + first) for m in judged if m.ours < advance]
+        matches += [Match(i + match.ours, j + match.theirs, match.is_sure) for match in kept]
+        i, j, margin = i + advance, j + (kept[-1].theirs + 1 if kept else 0), 0
+    return matches
+
+
+def _solid_runs(ours: Siblings, theirs: Siblings) -> tuple[list[Match], int]:
+    """The next long runs of equal names, and how many of ours that deals with."""
+    blocks = LCSseq.editops(ours.name.tolist(), theirs.name.tolist()).as_matching_blocks()
+    solid = [block for block in blocks if block.size >= _SOLID_RUN]
+    near = [block for block in solid if block.a < solid[0].a + _WINDOW]
+    matches = [Match(block.a + k, block.b + k) for block in near for k in range(block.size)]
+    return matches, matches[-1].ours + 1 if matches else (len(ours) + 1) // 2
+
+
+def _gains(ours: Siblings, theirs: Siblings) -> Ints:
+    """What pairing each with each is worth; 0 where their names differ."""
+    (our_texts, our_code), (their_texts, their_code) = _subtrees(ours), _subtrees(theirs)
+    common = cdist(our_texts, their_texts, scorer=LCSseq.similarity, dtype=np.int32)
+    pairable = common[our_code][:, their_code].astype(np.int64)
+    if min(ours.size.max(), theirs.size.max()) > _COMPARED_NAMES:
+        smaller = np.minimum.outer(ours.size, theirs.size)
+        pairable = pairable * np.maximum(smaller, _COMPARED_NAMES) // _COMPARED_NAMES
+    worth = np.full(pairable.shape, _GAIN, np.int8)
+    for our_detail, their_detail in zip(_details(ours), _details(theirs), strict=True):
+        if our_detail.any() and their_detail.any():
+            agrees = our_detail[:, None] == np.where(their_detail, their_detail, -1)
+            worth += agrees * np.int8(_DETAIL_GAIN)
+    worth *= ours.name[:, None] == theirs.name
+    gains: Ints = pairable * worth
+    return gains
+
+
+def _details(siblings: Siblings) -> list[Ints]:
+    """What tells operators of one name apart; 0 where it is not known."""
+    tree, at = siblings.tree, siblings.at
+    numbered = np.where(tree.full_name[at] == tree.name[at], 0, tree.full_name[at])
+    return [tree.shapes[at], numbered, tree.sequence[at] + 1]
+
+
+def _subtrees(siblings: Siblings) -> tuple[list[str], list[int]]:
+    """The distinct subtrees' names, depth first, and which of those each sibling has."""
+    text, stops = siblings.tree.text, siblings.at + np.minimum(siblings.size, _COMPARED_NAMES)
+    distinct: dict[str, int] = {}
+    spans = zip(siblings.at.tolist(), stops.tolist(), strict=True)
+    code = [distinct.setdefault(text[first:stop], len(distinct)) for first, stop in spans]
+    return list(distinct), code
+
+
+def _scores(gains: Ints, first_row: Ints | int = 0) -> Ints:
+    """`scores[i, j]` is the best total for the first i of ours and the first j of theirs."""
+    scores = np.empty((gains.shape[0] + 1, gains.shape[1] + 1), np.int64)
+    scores[0], scores[:, 0] = first_row, 0
+    for above, row, gain in zip(scores, scores[1:], gains, strict=False):
+        np.maximum(above[1:], above[:-1] + gain, out=row[1:])
+        np.maximum.accumulate(row, out=row)
+    return scores
+
+
+def _trace_back(scores: Ints, gains: Ints, j: int) -> list[tuple[int, int]]:
+    i, found, score_at, gain_at = len(gains), [], scores.item, gains.item
+    while i and j:
+        score, gain = score_at(i, j), gain_at(i - 1, j - 1)
+        if gain and score == score_at(i - 1, j - 1) + gain:
+            i, j = i - 1, j - 1
+            found.append((i, j))
+        elif score == score_at(i - 1, j):
+            i -= 1
+        else:
+            j -= 1
+    return found[::-1]
+
+
+def _best_matches(gains: Ints, their_size: Ints, is_start_open: bool) -> list[tuple[int, int]]:
+    """Passing over theirs has a cost, except after the last match or before an open start."""
+    skipped = _SKIP_COST * prefix_sums(their_size)
+    scores = _scores(gains, skipped if is_start_open else 0)
+    stop = int(np.argmax(scores[-1] - skipped))
+    return _trace_back(scores, gains, stop)
+
+
+def _judged_matches(gains: Ints, ours: Siblings, theirs: Siblings) -> list[Match]:
+    before, after = _scores(gains), _scores(gains[::-1, ::-1])[::-1, ::-1]
+    if not (found := _trace_back(before, gains, len(theirs))):
+        return []
+    is_best = (gains > 0) & (before[:-1, :-1] + gains + after[1:, 1:] == before[-1, -1])
+    i, j = np.array(found).T
+    is_sure = _is_one_run(is_best[i], theirs.name) & _is_one_run(is_best.T[j], ours.name)
+    return [Match(*pair, sure) for pair, sure in zip(found, is_sure.tolist(), strict=True)]
+
+
+def _is_one_run(is_partner: Bools, names: Ints) -> Bools:
+    """For each row, whether all its possible partners are neighbours of one name."""
+    run = np.cumsum(np.diff(names, prepend=0) != 0)
+    is_one: Bools = run[is_partner.argmax(axis=1)] == run[::-1][is_partner[:, ::-1].argmax(axis=1)]
+    return is_one

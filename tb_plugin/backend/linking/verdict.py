@@ -1,0 +1,52 @@
+"""The last steps of linking by order: what ran on other threads, and whether to trust the whole."""
+
+import numpy as np
+
+from tb_plugin.backend.linking.pairs import Pairs
+from tb_plugin.backend.linking.result import Method, MismatchError, Reason
+from tb_plugin.backend.linking.sides import Operators, Sides
+from tb_plugin.sampler.arrays import NO_ROW
+
+LEAST_LINKED = 0.5  # of the operators of the smaller file
+LEAST_LIKENESS = 0.6  # of the operators of both, over the stretches that they have in common
+
+
+def link_strays(sides: Sides, pairs: Pairs, free: list[Operators]) -> None:
+    """The ET puts an asynchronous call, such as gloo's, on its caller's thread; the trace does not.
+
+    Those of one name pair in order, if the iteration has as many as the ET.
+    """
+    linked = pairs.event[pairs.event != NO_ROW]
+    if not free or not len(linked):
+        return
+    start_ns = sides.events.start_ns
+    first_ns = start_ns[linked].min()
+    last_ns = (start_ns[linked] + sides.events.duration_ns[linked]).max()
+    rows, names = Operators.joined(sides.et, "row", "name")
+    events, event_names = Operators.joined(free, "row", "name")
+    is_during = (start_ns[events] >= first_ns) & (start_ns[events] <= last_ns)
+    unlinked = np.setdiff1d(names, names[pairs.event[rows] != NO_ROW])
+    for name in np.intersect1d(unlinked, event_names[is_during]):
+        ours, theirs = np.sort(rows[names == name]), events[is_during & (event_names == name)]
+        if len(ours) == len(theirs):
+            pairs.add(ours, theirs[np.argsort(start_ns[theirs])], Method.APPROXIMATE)
+
+
+def judge(sides: Sides, pairs: Pairs) -> None:
+    """Finds the edit distance, and refuses files that have too little in common."""
+    is_used = np.zeros(len(sides.events.kind), bool)
+    is_used[pairs.event[pairs.event != NO_ROW]] = True
+    passed_over = 0
+    for thread in sides.trace:
+        if len(used := np.flatnonzero(is_used[thread.row])):
+            passed_over += int(used[-1] - used[0]) + 1 - len(used)
+    operators, linked = sum(map(len, sides.et)), pairs.linked
+    distance = operators - linked - int(np.sum(pairs.reason == Reason.OUTSIDE)) + passed_over
+    if (pairs.method == Method.APPROXIMATE).any():
+        pairs.edit_distance = distance
+    is_enough = linked >= LEAST_LINKED * min(operators, sum(map(len, sides.trace)))
+    if not is_enough or 2 * linked < LEAST_LIKENESS * (2 * linked + distance):
+        raise MismatchError(
+            f"they record different work: only {linked:,} of the execution trace's {operators:,} "
+            f"operators fit the trace, at an edit distance of {distance:,}"
+        )
