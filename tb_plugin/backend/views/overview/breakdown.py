@@ -10,6 +10,7 @@ from tb_plugin.backend.analysis.steps import Steps
 from tb_plugin.backend.views.scope import Scope
 from tb_plugin.backend.views.table import Column
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
+from tb_plugin.sampler.coverage import Coverage
 
 # The keys of `Breakdown.parts_ns`, in order.
 PART_COLUMNS = {
@@ -37,6 +38,7 @@ PART_NAMES = {
 }
 BUSY_PARTS = ("compute", "exposed_comm", "exposed_memory")
 _STUB_SHARE = 0.02
+_STRAY_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,14 @@ def break_down(scope: Scope, parts: Parts | None = None) -> Breakdown:
         steps = Steps(*[np.array([value], np.int64) for value in whole])
     parts = parts or scope.trace.summary().parts
     return Breakdown(steps, parts_within(parts, steps.start_ns, steps.end_ns))
+
+
+def steps_miss_work(parts: Parts, steps: Steps) -> bool:
+    """Whether much of a trace's work lies outside its steps, as when they only mark launching."""
+    in_steps = Coverage.union(steps.start_ns, steps.end_ns)
+    busy = [getattr(parts, name) for name in BUSY_PARTS]
+    inside_ns = sum(int(part.within(in_steps.start_ns, in_steps.end_ns).sum()) for part in busy)
+    return bool(inside_ns < (1 - _STRAY_SHARE) * sum(part.total_ns for part in busy))
 
 
 def parts_within(parts: Parts, start_ns: Ints, end_ns: Ints) -> dict[str, Ints]:

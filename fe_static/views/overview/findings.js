@@ -1,0 +1,75 @@
+// The findings, costliest first.
+
+import { routeUrl } from "../../api.js";
+import { element } from "../../dom.js";
+import { formatValue } from "../../format.js";
+import { navigate } from "../../navigation.js";
+
+/** @import {TableRow} from "../../types.js" */
+/** @import {Chart, Context} from "../page.js" */
+
+/** The page with more about each kind, and its tab's name. @type {Record<string, string[]>} */
+const MORE = {
+  exposed_communication: ["overlap", "Overlap"],
+  straggler: ["stragglers", "Stragglers"],
+  launch_bound: ["operators", "Operators"],
+  kernel_gaps: ["kernels", "Kernels"],
+  outlier_step: ["diff", "Diff"],
+};
+
+/** @type {Chart} */
+export async function findingList(context) {
+  const [found, lead] = await Promise.all([
+    context.table("findings"),
+    context.table("overview", { limit: 0 }),
+  ]);
+  if (!found) return [];
+  const { rows, notes, pending } = found;
+  const traces = context.run.traces.length > 1 && (pending ? "the traces read so far" : "all traces");
+  const href = routeUrl("table", { view: "findings", ...context.parameters, format: "csv" });
+  const caption = element(
+    "p",
+    { className: "caption" },
+    element("span", {}, traces ? `Of ${traces}, by the time at stake` : "By the time at stake"),
+    element("a", { href, download: "findings.csv" }, "Download CSV"),
+  );
+  const unsaid = notes.filter((note) => !lead?.notes.includes(note));
+  return [
+    element("header", {}, element("h2", {}, "Findings"), rows.length > 0 && caption),
+    ...(rows.length
+      ? [element("ol", { className: "findings" }, ...rows.map((row) => finding(row, context)))]
+      : []),
+    ...unsaid.map((note, at) => element("p", { className: rows.length || at ? "caption" : "" }, note)),
+  ];
+}
+
+/** @param {TableRow} row @param {Context} context */
+function finding(row, { run, open }) {
+  const link = (/** @type {string} */ text, /** @type {() => void} */ onclick) =>
+    element("button", { className: "link", onclick }, text);
+  const [view, tab] = MORE[row.finding] ?? [];
+  const trace = run.traces.find(({ file }) => file === row.file)?.id ?? null;
+  return element(
+    "li",
+    {},
+    element(
+      "p",
+      { className: "stake" },
+      element("strong", {}, formatValue(row.at_stake_us, "us")),
+      element("span", {}, formatValue(row.share_pct, "%")),
+    ),
+    element(
+      "div",
+      {},
+      element(
+        "header",
+        {},
+        element("h3", {}, row.title),
+        link("Show on the timeline", () => open(row)),
+        view && link(`More in ${tab}`, () => navigate({ view, trace })),
+      ),
+      element("p", {}, row.evidence),
+      element("p", { className: "advice" }, element("b", {}, "Try"), row.advice),
+    ),
+  );
+}

@@ -1,0 +1,147 @@
+"""What each GPU is, and how well its kernels use it."""
+
+from typing import Any
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import processes_of
+from tb_plugin.backend.analysis.tensor_cores import uses_tensor_cores
+from tb_plugin.backend.args import BLOCKS_PER_SM, OCCUPANCY_PCT
+from tb_plugin.backend.model import Kind
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.views.common import DEVICE, FILE, RANK
+from tb_plugin.backend.views.overview.breakdown import break_down
+from tb_plugin.backend.views.overview.wording import Remarks
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.scope import Scope, scopes_of
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
+from tb_plugin.sampler.arrays import Floats, Ints
+from tb_plugin.sampler.coverage import Coverage
+
+_COLUMNS = (
+    RANK,
+    DEVICE,
+    Column("name", None, "The GPU's model"),
+    Column("memory_bytes", "bytes", "Its memory"),
+    Column("compute_capability", None, "Its architecture's version"),
+    Column("sms", "count", "Its streaming multiprocessors, or compute units"),
+    Column("kernels", "count", "Kernels that ran during the steps"),
+    Column("utilisation_pct", "%", "The share of the steps' time with any kernel running"),
+    Column("sm_efficiency_pct", "%", "The mean share of SMs that had a block, over that time"),
+    Column("occupancy_pct", "%", "The kernels' estimated occupancy, weighted by their durations"),
+    Column("tensor_core_pct", "%", "The share of compute kernels' time in those that use them"),
+    FILE,
+)
+_NO_GPU = "There is no GPU work. ProfilerActivity.CUDA records it."
+_NO_ESTIMATES = (
+    "The kernels carry no blocks per SM, so SM efficiency and occupancy are unknown. The PyTorch "
+    "profiler estimates them for NVIDIA GPUs only."
+)
+_SOME_ESTIMATES = (
+    "Occupancy leaves out kernels for which the profiler had no estimate, and they take much of "
+    "the time."
+)
+
+
+def devices(run: Run) -> Table:
+    rows, remarks = [], Remarks(run)
+    for scope in scopes_of(run):
+        found = _device_rows(scope)
+        rows += found
+        if not found:
+            remarks.add(_NO_GPU, scope.trace.label)
+        for note in {row["note"] for row in found if row.get("note")}:
+            remarks.add(note, scope.trace.label)
+    return table_of(_COLUMNS, rows, remarks.notes())
+
+
+def _device_rows(scope: Scope) -> list[Row]:
+    summary = scope.trace.summary()
+    if not (gpus := [device for device in summary.devices if device.number is not None]):
+        return []
+    trace, steps = scope.trace.open(), break_down(scope, summary.parts).steps
+    window = Coverage.union(steps.start_ns, steps.end_ns)
+    kernels = np.flatnonzero(trace.events.kind == Kind.KERNEL)
+    process = processes_of(trace, kernels)
+    return [
+        {"rank": scope.trace.facts.rank, "device": gpu.number, "file": scope.trace.file}
+        | _properties(trace.metadata, gpu.number)
+        | _use(trace, kernels[process == gpu.process], summary.collectives.event, window)
+        for gpu in gpus
+    ]
+
+
+def _properties(metadata: dict[str, Any], number: int | None) -> Row:
+    listed = metadata.get("deviceProperties") or metadata.get("computeProperties")
+    known = [each for each in listed if isinstance(each, dict)] if type(listed) is list else []
+    found = next((each for at, each in enumerate(known) if each.get("id", at) == number), None)
+    # ROCm numbers its GPUs after the CPUs, so the ids differ. GPUs that are all alike still tell.
+    if found is None and known and all(each.get("name") == known[0].get("name") for each in known):
+        found = known[0]
+    found = found or {}
+
+    def whole(*keys: str) -> int | None:
+        values = (found.get(key) for key in keys)
+        return next((value for value in values if type(value) is int and 0 <= value < 2**63), None)
+
+    name = found.get("name")
+    major, minor = whole("computeMajor", "major"), whole("computeMinor", "minor")
+    return {
+        "name": name.encode(errors="replace").decode() or None if type(name) is str else None,
+        "memory_bytes": whole("totalGlobalMem", "total_memory"),
+        "compute_capability": None if None in (major, minor) else f"{major}.{minor}",
+        "sms": whole("numSms", "multi_processor_count"),
+    }
+
+
+def _use(trace: StoredTrace, kernels: Ints, collectives: Ints, window: Coverage) -> Row:
+    """Each kernel counts for its time within the window."""
+    start_ns = trace.events.start_ns[kernels]
+    end_ns = start_ns + trace.events.duration_ns[kernels]
+    weight_ns = window.within(start_ns, end_ns)
+    is_in = weight_ns > 0
+    kernels, start_ns, end_ns, weight_ns = (
+        x[is_in] for x in (kernels, start_ns, end_ns, weight_ns)
+    )
+    if not len(kernels):
+        return {"kernels": 0, "utilisation_pct": 0.0 if window.total_ns else None}
+    running_ns = Coverage.union(start_ns, end_ns).inside(window).total_ns
+    computes = ~np.isin(kernels, collectives)
+    row: Row = {
+        "kernels": len(kernels),
+        "utilisation_pct": 100 * running_ns / window.total_ns,
+        "tensor_core_pct": _tensor_core_pct(trace, kernels[computes], weight_ns[computes]),
+    }
+    picked = trace.pick_args(kernels, BLOCKS_PER_SM, OCCUPANCY_PCT)
+    blocks, occupancy_pct = picked.floats(BLOCKS_PER_SM), picked.floats(OCCUPANCY_PCT)
+    if (has_blocks := blocks >= 0).any():
+        share = np.minimum(blocks[has_blocks], 1)
+        used_ns = _capped_sum_ns(start_ns[has_blocks], end_ns[has_blocks], share, window)
+        row["sm_efficiency_pct"] = 100 * used_ns / window.total_ns
+    # Where its estimate fails, as with much shared memory, the profiler writes 0.
+    is_estimated = (occupancy_pct > 0) | ((occupancy_pct == 0) & (blocks < 0.5))
+    if is_estimated.any():
+        weights = weight_ns[is_estimated]
+        row["occupancy_pct"] = float(np.average(occupancy_pct[is_estimated], weights=weights))
+    if not has_blocks.any():
+        row["note"] = _NO_ESTIMATES
+    elif 4 * weight_ns[~is_estimated].sum() > weight_ns.sum():
+        row["note"] = _SOME_ESTIMATES
+    return row
+
+
+def _tensor_core_pct(trace: StoredTrace, kernels: Ints, weight_ns: Ints) -> float | None:
+    if not len(kernels):
+        return None
+    by_name_ns = np.bincount(trace.events.name[kernels], weight_ns)
+    names = np.flatnonzero(by_name_ns)
+    uses = np.array([uses_tensor_cores(name) for name in trace.strings(names)])
+    return float(100 * by_name_ns[names[uses]].sum() / by_name_ns.sum())
+
+
+def _capped_sum_ns(start_ns: Ints, end_ns: Ints, share: Floats, window: Coverage) -> float:
+    """The sum of share x time, but kernels that run at once cannot have more than all the SMs."""
+    edges_ns = np.concatenate((start_ns, end_ns))
+    order = np.argsort(edges_ns, kind="stable")
+    level, edges_ns = np.cumsum(np.concatenate((share, -share))[order]), edges_ns[order]
+    return float((np.clip(level[:-1], 0, 1) * window.within(edges_ns[:-1], edges_ns[1:])).sum())

@@ -1,0 +1,120 @@
+"""Communication that nothing hides, and a rank that keeps the others waiting."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+
+from tb_plugin.backend.views.common import say_count, say_duration
+from tb_plugin.backend.views.matching import Match, match_collectives
+from tb_plugin.backend.views.meanwhile import shorten
+from tb_plugin.backend.views.overview.findings.subject import LEAST_SHARE, Finding, Place, Subject
+from tb_plugin.backend.views.overview.wording import say_share
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.stragglers import (
+    Blame,
+    blame_workers,
+    first_collective_caveat,
+    is_costly,
+    stands_out,
+)
+from tb_plugin.sampler.coverage import Coverage
+
+# By the type of the longest exposed collective.
+_ADVICE = {
+    "all_reduce": (
+        "For gradients, tune DDP's bucket_cap_mb, reduce in bf16, or accumulate under no_sync(). "
+        "For tensor parallelism, stay within a node."
+    ),
+    "all_gather": "Prefetch the next layer's parameters, or reshard less often.",
+    "reduce_scatter": "Reduce in bf16, prefetch in backward, or shard within a node only.",
+    "alltoall": "Pipeline it with the previous batch's compute, send less, or balance the shards.",
+    "barrier": "Remove the barrier, or call it less often.",
+    **dict.fromkeys(
+        ("send", "recv", "sendrecv"),
+        "In a pipeline, use more microbatches and balance the stages. An all-to-all shows as "
+        "sendrecv too: pipeline it with the previous batch's compute.",
+    ),
+}
+_ANY_ADVICE = "Start the collective earlier, with async_op=True, so that compute hides it."
+_STRAGGLER_ADVICE = (
+    "Diff this rank against another. If the same kernels are slower, suspect its GPU's clocks or "
+    "heat. If it has more work, balance the data. If its host is late, look at its CPU and input."
+)
+
+
+def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator[Finding]:
+    """By the mean over traces, since the rank with the most may only be waiting for another."""
+    if not (exposed := [subject for subject in subjects if subject.lost_ns["exposed_comm"]]):
+        return
+    lost_ns = [subject.lost_ns["exposed_comm"] for subject in subjects]
+    mean_ns, span_ns = fmean(lost_ns), fmean(subject.span_ns for subject in subjects)
+    if mean_ns < LEAST_SHARE * span_ns:
+        return
+    place = max(map(_longest_exposed, exposed), key=lambda place: place.end_ns - place.start_ns)
+    found = place.trace.summary().collectives
+    ends_ns = np.minimum(found.start_ns + found.duration_ns, place.end_ns)
+    at = int(np.argmax(ends_ns - np.maximum(found.start_ns, place.start_ns)))
+    what, are_many = found.descriptions[found.description[at]], len(subjects) > 1
+    evidence = [
+        f"Communication ran with no compute beside it for {say_duration(mean_ns)}"
+        f"{' a rank' * are_many} ({say_share(mean_ns, span_ns)} of the time).",
+        f"The longest stretch is {say_duration(place.end_ns - place.start_ns)} of "
+        f"{what.collective or shorten(what.name)}{f' on {place.trace.label}' * are_many}"
+        f"{f', from {shorten(what.operator)}' if what.operator else ''}.",
+    ]
+    if are_many and 2 * min(lost_ns) < mean_ns:
+        least = subjects[lost_ns.index(min(lost_ns))].scope.trace.label
+        evidence.append(
+            f"On {least} it is only {say_duration(min(lost_ns))}, so much of it may be waiting."
+        )
+    advice = "Fix the straggler first. " * bool(stragglers)
+    advice += _ADVICE.get(what.collective or "", _ANY_ADVICE)
+    place = place._replace(event=int(found.event[at]))
+    title, share = "Communication is exposed", mean_ns / span_ns
+    yield Finding("exposed_communication", title, mean_ns, share, evidence, advice, place)
+
+
+def _longest_exposed(subject: Subject) -> Place:
+    exposed = subject.scope.trace.summary().parts.exposed_comm
+    exposed = exposed.inside(Coverage.between(subject.scope.start_ns, subject.scope.end_ns))
+    at = int(np.argmax(exposed.length_ns))
+    return Place(subject.scope.trace, int(exposed.start_ns[at]), int(exposed.end_ns[at]))
+
+
+def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:
+    """At most one for each job in the run."""
+    if len(subjects) < 2:
+        return []
+    subject_of = {subject.scope.trace.path: subject for subject in subjects}
+
+    def is_in_scope(match: Match) -> bool:
+        subject = subject_of[match.last.trace.path]
+        return subject.start_ns <= match.last.start_ns < subject.end_ns
+
+    found = []
+    for job in match_collectives(replace(run, traces=[each.scope.trace for each in subjects])):
+        top, *_ = blames = blame_workers(job, is_in_scope)
+        spans_ns = [subject_of[span.trace.path].span_ns for span in top.worker]
+        if is_costly(top, sum(spans_ns)) and stands_out(top, blames):
+            found.append(_straggler(top, spans_ns))
+    return found
+
+
+def _straggler(blame: Blame, spans_ns: list[int]) -> Finding:
+    worst = max(blame.matches, key=lambda match: match.wait_ns)
+    call, late_ns = worst.last, max(each.duration_ns for each in worst.calls) - worst.transfer_ns
+    trace, wait_ns, share = call.trace, blame.mean_wait_ns, blame.mean_wait_ns / sum(spans_ns)
+    evidence = [
+        f"It was last to {len(blame.matches):,} of {say_count(blame.matched_calls, 'collective')}, "
+        f"which cost a waiting rank {say_duration(wait_ns)} "
+        f"({say_share(wait_ns, sum(spans_ns))} of the time).",
+        f"Meanwhile {blame.meanwhile}.",
+        *first_collective_caveat(blame),
+    ]
+    name = trace.label if trace.facts.rank is None else trace.label.capitalize()
+    end_ns = call.start_ns + call.duration_ns
+    place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event)
+    title, at_stake_ns = f"{name} makes the others wait", wait_ns / len(spans_ns)
+    return Finding("straggler", title, at_stake_ns, share, evidence, _STRAGGLER_ADVICE, place)

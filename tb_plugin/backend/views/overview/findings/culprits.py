@@ -1,0 +1,53 @@
+"""Puts names to lost time."""
+
+import re
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import names_match
+from tb_plugin.backend.analysis.frames import enclosing_frames
+from tb_plugin.backend.analysis.steps import STEP_NAME
+from tb_plugin.backend.model import Kind
+from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.views.meanwhile import shorten
+from tb_plugin.sampler.arrays import NO_ROW, Ints
+
+_ATEN = re.compile(r"^aten::")
+_LIBRARY_FRAME = re.compile(r"^<|^nn\.Module: |(^|[/\\])torch[/\\]")
+
+
+def name_of(trace: StoredTrace, row: int) -> str:
+    return shorten(trace.string(int(trace.events.name[row])))
+
+
+def callers_of(trace: StoredTrace, rows: Ints) -> Ints:
+    """The operator round each event that a program would call, or NO_ROW.
+
+    That is `aten::item`, and not the `aten::_local_scalar_dense` in it.
+    """
+    parent = trace.events.parent
+    callers = parent[rows]
+    climbing = np.flatnonzero(callers != NO_ROW)
+    callers[climbing[names_match(trace, callers[climbing], STEP_NAME)]] = NO_ROW
+    while len(climbing):
+        climbing = climbing[(callers[climbing] != NO_ROW) & (parent[callers[climbing]] != NO_ROW)]
+        climbing = climbing[names_match(trace, parent[callers[climbing]], _ATEN)]
+        callers[climbing] = parent[callers[climbing]]
+    return callers
+
+
+def costliest_name(trace: StoredTrace, rows: Ints, cost_ns: Ints) -> Ints:
+    """The positions of the events with the name that costs the most, the costliest first."""
+    names = trace.events.name[rows]
+    positions = np.flatnonzero(names == np.argmax(np.bincount(names, cost_ns + 1e-3)))
+    return positions[np.argsort(-cost_ns[positions], kind="stable")]
+
+
+def say_source(trace: StoredTrace, row: int) -> str:
+    """A clause with the innermost Python function round an event that is not PyTorch's, if any."""
+    events = trace.events
+    is_frame = events.kind[row] == Kind.PYTHON_FRAME
+    frame = int(events.parent[row] if is_frame else enclosing_frames(events, np.array([row]))[0])
+    while frame != NO_ROW and _LIBRARY_FRAME.search(trace.string(int(events.name[frame]))):
+        frame = int(events.parent[frame])
+    return "" if frame == NO_ROW else f", called from {name_of(trace, frame)}"

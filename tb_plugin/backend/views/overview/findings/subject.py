@@ -1,0 +1,100 @@
+"""What a finding is, and what it is made from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tb_plugin.backend.analysis.parts import has_gpu
+from tb_plugin.backend.store.summary import Summary
+from tb_plugin.backend.views.common import say_duration
+from tb_plugin.backend.views.overview.breakdown import (
+    Breakdown,
+    break_down,
+    parts_within,
+    steps_miss_work,
+)
+from tb_plugin.backend.views.overview.wording import say_share
+from tb_plugin.backend.views.run import RunTrace
+from tb_plugin.backend.views.scope import Scope
+from tb_plugin.sampler.coverage import Coverage
+
+# A finding needs this share of the time. Some loss to launches and syncs is in every trace.
+LEAST_SHARE, LEAST_SHARE_OF_ROUTINE_LOSS = 0.05, 0.1
+STALL_NS = 1_000_000  # a wait for the host this long is more than the cost of launching
+
+
+class Place(NamedTuple):
+    trace: RunTrace
+    start_ns: int
+    end_ns: int
+    event: int | None = None
+
+
+class Finding(NamedTuple):
+    kind: str
+    title: str
+    at_stake_ns: float
+    share: float
+    evidence: list[str]
+    advice: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One trace's figures, from its summary alone. It keeps no file open."""
+
+    scope: Scope
+    breakdown: Breakdown
+    has_gpu: bool
+    start_ns: int  # the time that is judged
+    end_ns: int
+    lost_ns: dict[str, int]  # each part, and "stalls" and "launches", which make up "host"
+
+    @classmethod
+    def of(cls, scope: Scope) -> "Subject":
+        summary = scope.trace.summary()
+        parts, (start_ns, end_ns) = summary.parts, _judged_time(scope, summary)
+        found = parts_within(parts, np.array([start_ns]), np.array([end_ns]))
+        lost_ns = {name: int(part_ns[0]) for name, part_ns in found.items()}
+        stalls = split_waits(parts.host, is_stall=True)
+        lost_ns["stalls"] = stalls.inside(Coverage.between(start_ns, end_ns)).total_ns
+        lost_ns["launches"] = lost_ns["host"] - lost_ns["stalls"]
+        breakdown = break_down(scope, parts)
+        return cls(scope, breakdown, has_gpu(summary.devices), start_ns, end_ns, lost_ns)
+
+    @property
+    def span_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+    @property
+    def window(self) -> Coverage:
+        return Coverage.between(self.start_ns, self.end_ns)
+
+    def share(self, loss: str) -> float:
+        return self.lost_ns[loss] / max(1, self.span_ns)
+
+    def say_loss(self, loss: str) -> str:
+        lost_ns = self.lost_ns[loss]
+        return f"{say_duration(lost_ns)} ({say_share(lost_ns, self.span_ns)} of the time)"
+
+
+def split_waits(host: Coverage, *, is_stall: bool) -> Coverage:
+    """The long waits for the host, or the short ones."""
+    length_ns = host.length_ns
+    is_kept = (length_ns >= STALL_NS) == is_stall
+    start_ns = host.start_ns[is_kept]
+    return Coverage.union(start_ns, start_ns + length_ns[is_kept])
+
+
+def _judged_time(scope: Scope, summary: Summary) -> tuple[int, int]:
+    """Of a whole trace: from its first step to its last, or else all the time with work in it."""
+    if not scope.is_whole:
+        return scope.start_ns, scope.end_ns
+    steps, loading = scope.all_steps, summary.parts.data_loader
+    if len(steps.number) and not steps_miss_work(summary.parts, steps):
+        return int(steps.start_ns[0]), int(steps.end_ns.max())
+    starts_ns = [*steps.start_ns[:1], *loading.start_ns[:1], *(d.start_ns for d in summary.devices)]
+    ends_ns = [*steps.end_ns[-1:], *(device.end_ns for device in summary.devices)]
+    return int(min(starts_ns, default=0)), int(max(ends_ns, default=0))

@@ -1,0 +1,198 @@
+"""The breakdown as tables: a row for each step, and a row for each trace's mean step."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+import numpy as np
+
+from tb_plugin.backend.analysis.columns import UNKNOWN
+from tb_plugin.backend.analysis.parts import has_gpu
+from tb_plugin.backend.analysis.steps import Steps
+from tb_plugin.backend.store.summary import Summary
+from tb_plugin.backend.views.common import FILE, RANK, START, say_count, say_duration
+from tb_plugin.backend.views.overview.breakdown import (
+    PART_COLUMNS,
+    PART_NAMES,
+    Breakdown,
+    break_down,
+    parts_within,
+    steps_miss_work,
+)
+from tb_plugin.backend.views.overview.wording import Remarks, say_share
+from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.scope import Scope, scopes_of
+from tb_plugin.backend.views.table import Column, Row, Table, table_of
+from tb_plugin.sampler.arrays import NO_ROW, Array
+from tb_plugin.sampler.coverage import Coverage
+
+_STEP_COLUMNS = (
+    RANK,
+    Column("step", None, "The step's number; empty for what lies outside every step"),
+    Column("span_us", "us", "The step's length on the host, which the parts sum to"),
+    *PART_COLUMNS.values(),
+    FILE,
+    START,
+)
+_TRACE_COLUMNS = (
+    RANK,
+    Column("gpus", "count", "How many GPUs have work in the trace"),
+    Column("steps", "count", "How many steps the means are of; with none, they are of the whole"),
+    Column("step_us", "us", "The mean step, which the parts sum to"),
+    Column("min_step_us", "us", "The shortest step"),
+    Column("max_step_us", "us", "The longest step"),
+    *PART_COLUMNS.values(),
+    FILE,
+)
+_MOST_DRAWN = 200
+_NOTABLE_SHARE = 0.1
+
+_NO_STEPS = (
+    "There are no steps. Call the profiler's step() after each iteration, or pick a step marker."
+)
+_NO_GPU = (
+    "There is no GPU work, so compute is the time in aten:: operators and communication the time "
+    "in gloo's calls. ProfilerActivity.CUDA records a GPU's work."
+)
+_NO_LAUNCHES = (
+    "No launch of the GPU's work is recorded, so the trace cannot say why the GPU was idle. "
+    "ProfilerActivity.CPU records the host."
+)
+_UNEXPLAINED = (
+    "Much idle time is counted as other: the GPU's next work has no recorded launch, or waited "
+    "long after it. It may have queued behind kernels from before profiling began, or behind "
+    "another process."
+)
+_STUB = "The last step ends as soon as it begins, with the profiler. The means leave it out."
+_OUTSIDE = "Much of the work lies outside every step. The means leave it out."
+
+
+def steps(run: Run) -> Table:
+    pieces, remarks = [], Remarks(run)
+    for scope in scopes_of(run):
+        summary = scope.trace.summary()
+        found = break_down(scope, summary.parts)
+        pieces.append(_step_columns(scope, summary, found))
+        if outside := _outside_steps(scope, summary, found):
+            pieces.append(_step_columns(scope, summary, outside))
+        for note in _limits(scope, summary, found):
+            remarks.add(note, scope.trace.label)
+    if not pieces:
+        return table_of(_STEP_COLUMNS, [])
+    columns = {c: np.ma.concatenate([piece[c.name] for piece in pieces]) for c in _STEP_COLUMNS}
+    return Table(columns, remarks.notes())
+
+
+def step_chart(run: Run) -> Table:
+    """The first trace's steps. Of too many to draw, the longest of each few stands for them."""
+    if not (scopes := scopes_of(run)):
+        return table_of(_STEP_COLUMNS, [])
+    summary = scopes[0].trace.summary()
+    found = break_down(scopes[0], summary.parts)
+    each = -(-len(found.span_ns) // _MOST_DRAWN)
+    span_ns = np.pad(found.span_ns, (0, -len(found.span_ns) % each)).reshape(-1, each)
+    drawn = each * np.arange(len(span_ns)) + span_ns.argmax(axis=1)
+    columns = _step_columns(scopes[0], summary, found)
+    notes = [f"Each bar is the longest of {each:,} steps."] if each > 1 else []
+    return Table({column: columns[column.name][drawn] for column in _STEP_COLUMNS}, notes)
+
+
+def overview(run: Run) -> Table:
+    rows, remarks = [], Remarks(run)
+    for scope in scopes_of(run):
+        summary = scope.trace.summary()
+        found = break_down(scope, summary.parts)
+        place = {"rank": scope.trace.facts.rank, "file": scope.trace.file}
+        unknown = {f"{name}_us": None for name in _unknown_parts(summary)}
+        rows.append(_mean_row(summary, found) | place | unknown)
+        for note in (*_limits(scope, summary, found), *_left_out(scope, summary, found)):
+            remarks.add(note, scope.trace.label)
+    return table_of(_TRACE_COLUMNS, rows, _headline(rows) + remarks.notes())
+
+
+def _knows_launches(summary: Summary) -> bool:
+    parts = summary.parts
+    return any(part.total_ns for part in (parts.data_loader, parts.sync, parts.host, parts.gaps))
+
+
+def _unknown_parts(summary: Summary) -> tuple[str, ...]:
+    """Those that such a trace cannot show."""
+    if not has_gpu(summary.devices):
+        return ("exposed_memory", "sync", "host", "gaps")
+    return () if _knows_launches(summary) else ("data_loader", "sync", "host", "gaps")
+
+
+def _step_columns(scope: Scope, summary: Summary, found: Breakdown) -> dict[str, Array]:
+    steps, unknown, rank = found.steps, _unknown_parts(summary), scope.trace.facts.rank
+    rows = len(steps.number)
+    parts_us = {
+        f"{name}_us": np.full(rows, np.nan) if name in unknown else part_ns / 1000
+        for name, part_ns in found.parts_ns.items()
+    }
+    return parts_us | {
+        "rank": np.ma.array(np.full(rows, rank or 0), mask=rank is None),
+        "step": np.ma.array(steps.number, mask=steps.number == UNKNOWN),
+        "span_us": found.span_ns / 1000,
+        "file": np.full(rows, scope.trace.file, object),
+        "start_us": np.where(steps.start_ns == UNKNOWN, np.nan, steps.start_ns / 1000),
+    }
+
+
+def _outside_steps(scope: Scope, summary: Summary, found: Breakdown) -> Breakdown | None:
+    """As if it were one step. In several pieces, it has no one start."""
+    in_steps = Coverage.union(found.steps.start_ns, found.steps.end_ns)
+    outside = Coverage.between(scope.start_ns, scope.end_ns).outside(in_steps)
+    if not outside.total_ns:
+        return None
+    start_ns = outside.start_ns if len(outside.start_ns) == 1 else np.array([UNKNOWN])
+    place = Steps(np.array([UNKNOWN]), np.array([NO_ROW]), start_ns, start_ns + outside.total_ns)
+    parts_ns = parts_within(summary.parts, outside.start_ns, outside.end_ns)
+    return Breakdown(place, {name: part.sum(keepdims=True) for name, part in parts_ns.items()})
+
+
+def _mean_row(summary: Summary, found: Breakdown) -> Row:
+    span_us = found.span_ns[found.is_full] / 1000
+    row: Row = {f"{name}_us": mean_ns / 1000 for name, mean_ns in found.mean_ns().items()}
+    if found.has_steps:
+        row |= {"min_step_us": float(span_us.min()), "max_step_us": float(span_us.max())}
+    return row | {
+        "gpus": sum(device.number is not None for device in summary.devices),
+        "steps": len(span_us) * found.has_steps,
+        "step_us": float(span_us.mean()),
+    }
+
+
+def _limits(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
+    if not len(scope.all_steps.number):
+        yield _NO_STEPS
+    if not has_gpu(summary.devices):
+        yield _NO_GPU
+    elif found.parts_ns["other"].sum() > _NOTABLE_SHARE * found.span_ns.sum():
+        yield _UNEXPLAINED if _knows_launches(summary) else _NO_LAUNCHES
+
+
+def _left_out(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
+    if not found.is_full.all():
+        yield _STUB
+    if scope.is_whole and found.has_steps and steps_miss_work(summary.parts, found.steps):
+        yield _OUTSIDE
+
+
+def _headline(rows: list[Row]) -> list[str]:
+    if not rows:
+        return []
+    step_us = fmean(row["step_us"] for row in rows)
+    length = say_duration(1000 * step_us)
+    if not all(row["steps"] for row in rows):
+        opening = f"This spans {length}"
+    else:
+        opening = f"{'The' if max(row['steps'] for row in rows) == 1 else 'A'} step takes {length}"
+    if len(rows) > 1:
+        opening += f", on average over {say_count(len(rows), 'trace')}"
+    means_us = {name: fmean(row[f"{name}_us"] or 0 for row in rows) for name in PART_COLUMNS}
+    largest = sorted(means_us, key=lambda name: -means_us[name])[:3]
+    shares = [
+        f"{say_share(1000 * means_us[name], 1000 * step_us)} {PART_NAMES[name]}"
+        for name in largest
+        if means_us[name] > _NOTABLE_SHARE / 2 * step_us
+    ]
+    return [f"{opening}: {', '.join(shares)}." if shares else f"{opening}."]
