@@ -1,12 +1,9 @@
 """Write a window of a trace as a small Chrome trace."""
 
 import argparse
-import gzip
-import os
-from collections.abc import Iterable
 from pathlib import Path
 
-from tb_plugin._commands.terminal import say, write_output
+from tb_plugin._commands.terminal import say, write_file, write_output
 from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin.backend.discovery import find_traces, printable
 from tb_plugin.backend.errors import OptionError, TraceError, describe_os_error
@@ -53,7 +50,7 @@ def run(flags: argparse.Namespace) -> int:
     try:
         if flags.output.exists() and flags.output.samefile(path):
             raise TraceError(path, "is the trace itself. Give --output another file")
-        _write(flags.output, chunks)
+        write_file(flags.output, chunks)
     except OSError as error:
         raise TraceError(flags.output, describe_os_error(error)) from error
     say(f"{printable(flags.output)}: {say_duration(scope.end_ns - scope.start_ns)} of the trace")
@@ -64,18 +61,3 @@ def _only_trace(path: Path) -> list[Path]:
     if len(files := find_traces(path)) > 1:
         raise TraceError(path, f"holds {len(files):,} traces. Name one of them")
     return files
-
-
-def _write(path: Path, chunks: Iterable[bytes]) -> None:
-    """A file appears whole or not at all. A pipe or a device is written to as it is."""
-    is_file = path.is_file() or not path.exists()
-    whole = path.resolve() if is_file else path
-    draft = whole.with_name(f".{whole.name}.{os.getpid()}.partial") if is_file else whole
-    try:
-        with gzip.open(draft, "wb", 6) if path.suffix == ".gz" else draft.open("wb") as file:
-            file.writelines(chunks)
-        if is_file:
-            draft.replace(whole)
-    finally:
-        if is_file:
-            draft.unlink(missing_ok=True)

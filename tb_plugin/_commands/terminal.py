@@ -1,10 +1,12 @@
 """How `tbtrace` looks: progress, tables and messages. Text from a trace stays plain text."""
 
+import gzip
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from tb_plugin.backend.errors import describe_os_error
@@ -31,6 +33,21 @@ def write_output(output: bytes) -> int:
         say(f"tbtrace: standard output: {describe_os_error(error)}")
         return 1
     return 0
+
+
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """A file appears whole or not at all. A pipe or a device is written to as it is."""
+    is_file = path.is_file() or not path.exists()
+    whole = path.resolve() if is_file else path
+    draft = whole.with_name(f".{whole.name}.{os.getpid()}.partial") if is_file else whole
+    try:
+        with gzip.open(draft, "wb", 6) if path.suffix == ".gz" else draft.open("wb") as file:
+            file.writelines(chunks)
+        if is_file:
+            draft.replace(whole)
+    finally:
+        if is_file:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
