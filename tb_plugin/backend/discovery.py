@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
 from tb_plugin.backend.readers import formats
+from tb_plugin.backend.readers.execution_trace import looks_like_execution_trace
 from tb_plugin.backend.readers.formats import Identity
 from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
 from tb_plugin.backend.readers.torchrec import looks_like_plan_log
@@ -25,7 +26,11 @@ _UNKNOWN = Identity(rank=None, world_size=None, synthetic=False)
 
 Recogniser = Callable[[Path], bool]
 # A folder that holds only these is a run too.
-_RESULTS: tuple[Recogniser, ...] = (looks_like_nccl_tests, looks_like_plan_log)
+_RESULTS: tuple[Recogniser, ...] = (
+    looks_like_nccl_tests,
+    looks_like_plan_log,
+    looks_like_execution_trace,
+)
 
 
 class Stamp(NamedTuple):

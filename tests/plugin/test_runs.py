@@ -29,9 +29,10 @@ def runs(tmp_path_factory):
     write_trace(logdir / "content/chrome.json", EVENTS, synthetic={"seed": 1})
     (logdir / "content/packed").write_bytes(gzip.compress(trace_text(EVENTS).encode()))
     (logdir / "content/broken.1.pt.trace.json").write_text("oops")
-    for run in ("content", "no-traces"):
+    for run in ("content", "no-traces", "only-et"):
         (logdir / run).mkdir(exist_ok=True)
-        (logdir / run / "et.json").write_text(EXECUTION_TRACE)
+        if run != "no-traces":
+            (logdir / run / "et.json").write_text(EXECUTION_TRACE)
         (logdir / run / "config.json").write_text('{"lr": 0.1}')
         (logdir / run / "empty.json").touch()
         os.mkfifo(logdir / run / "pipe.1.pt.trace.json")
@@ -58,7 +59,8 @@ def fields(traces, *names):
 
 
 def test_each_folder_with_traces_is_a_run_and_loops_add_none(runs):
-    assert list(runs) == ["content", "job/ranks", "links", "links/folder", "logs", "spans"]
+    assert " ".join(runs) == "content job/ranks links links/folder logs only-et spans"
+    assert runs["only-et"] == []
 
 
 def test_a_workers_files_are_its_spans_in_order_of_their_digits(runs):
