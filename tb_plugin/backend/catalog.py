@@ -44,6 +44,13 @@ class Status(NamedTuple):
     error: str | None = None
 
 
+class NotReadyError(Exception):
+    """The answer is still being worked out, or that failed."""
+
+    def __init__(self, status: Status) -> None:
+        self.status = status
+
+
 @dataclass
 class Entry:
     """One state of one file. When the file changes, a new entry takes over its id."""

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 from werkzeug import Request, Response
 
+from tb_plugin.backend.catalog import NotReadyError
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError, TraceError
 from tb_plugin.backend.readers.compression import deflate_library
@@ -32,6 +33,8 @@ def application(handler: Handler) -> Application:
             response = handler(request)
         except OptionError as error:
             response = json_reply({"error": str(error)}, 400)
+        except NotReadyError as error:
+            response = json_reply(error.status._asdict(), 422 if error.status.error else 202)
         except (NotFoundError, TraceError) as error:
             response = json_reply({"error": printable(str(error))}, 404)
         except Exception as error:  # the page shows the cause, which few would seek in the log

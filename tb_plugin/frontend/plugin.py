@@ -48,7 +48,7 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
     def get_plugin_apps(self) -> dict[str, Application]:
         handlers: dict[str, Handler] = {
             "/runs": partial(serve_runs, self._catalog, self._notices),
-            "/table": TableRoute(self._catalog).serve,
+            "/table": TableRoute(self._catalog, {}).serve,
             **timeline_handlers(self._catalog),
             **execution_trace_handlers(self._catalog),
         }

@@ -1,5 +1,6 @@
 """The `table` route: any view of a run or a trace, filtered, sorted, and paged or as CSV."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 
 from werkzeug import Request, Response
@@ -8,15 +9,20 @@ from tb_plugin.backend.catalog import Catalog
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.memo import Memo
 from tb_plugin.backend.views import find_view
+from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.table import Table, unknown_columns
 from tb_plugin.frontend.http import flag_parameter, integer_parameter, json_reply, text_parameter
 from tb_plugin.frontend.runs import RequestedRun, requested_run
+
+# For a view that needs more of a request than its options: gives the run to build it from.
+Preparer = Callable[[Request, Run], Run]
 
 _MOST_TABLES = 48
 
 
 class TableRoute:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, preparers: Mapping[str, Preparer]) -> None:
+        self._preparers = preparers
         self._catalog, self._tables = catalog, Memo[Table](_MOST_TABLES)
 
     def serve(self, request: Request) -> Response:
@@ -54,7 +60,8 @@ class TableRoute:
         runs = [requested_run(self._catalog, request, prefix) for prefix in prefixes]
 
         def build() -> Table:
-            return view.build(*[replace(each.run, options=options) for each in runs])
+            prepare = self._preparers.get(name, lambda _, run: run)
+            return view.build(*[prepare(request, replace(r.run, options=options)) for r in runs])
 
         if view.reads_other_files:
             return build(), runs

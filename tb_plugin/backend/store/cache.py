@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 import filelock
 import platformdirs
@@ -160,6 +161,17 @@ class Cache:
 
     def _summary_path(self, key: str) -> Path:
         return self.folder / f"{key}-{summary_variant()}.summary"
+
+
+class NotBuiltError(Exception):
+    pass
+
+
+class ReadyCache(Cache):
+    """For a server's threads: it gives what is there, and raises NotBuiltError for the rest."""
+
+    def _building(self, path: Path, key: str) -> NoReturn:
+        raise NotBuiltError(path)
 
 
 @contextmanager

@@ -110,11 +110,15 @@ class Indexer:
             if job.process:
                 job.process.kill()
 
-    def _start(self, job: Job) -> None:
+    def _command(self, job: Job) -> list[str]:
+        """A subclass may run other work that reports as worker.py does."""
         arguments = [str(job.path), str(self._cache.folder), *sys.path]
+        return [sys.executable, "-c", _START_WORKER, *arguments]
+
+    def _start(self, job: Job) -> None:
         try:
             job.process = subprocess.Popen(
-                [sys.executable, "-c", _START_WORKER, *arguments],
+                self._command(job),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

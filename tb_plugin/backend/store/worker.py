@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from tb_plugin.backend.errors import TraceError
@@ -13,11 +14,15 @@ _NICENESS = 5  # the server's replies come first
 
 
 def main(path: str, cache_folder: str) -> None:
+    serve(lambda: Cache(cache_folder).open(Path(path), lambda fraction: _say(progress=fraction)))
+
+
+def serve(work: Callable[[], object]) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     try:
-        Cache(cache_folder).open(Path(path), lambda fraction: _say(progress=fraction))
+        work()
     except TraceError as error:
         _say(error=error.cause)
 
