@@ -89,9 +89,20 @@ def test_gzip_without_its_trailer_loses_nothing():
         b'{"other": {"traceEvents": []}, ' + TEXT[1:],
         json.dumps(json.loads(TEXT), indent="\t", sort_keys=True).encode(),
         json.dumps(EVENTS).encode(),
+        "\n".join(map(json.dumps, EVENTS)).encode(),
         json.dumps([{"note": "x" * 20_000} | EVENTS[0], *EVENTS[1:]]).encode(),
     ],
-    ids=["bom", "blank", "long header", "like tar", "decoy", "sorted", "array", "long first event"],
+    ids=[
+        "bom",
+        "blank",
+        "long header",
+        "like tar",
+        "decoy",
+        "sorted",
+        "array",
+        "lines",
+        "long first event",
+    ],
 )
 def test_the_envelope_does_not_matter(data):
     trace = open_bytes(data)
@@ -105,6 +116,8 @@ def test_the_envelope_does_not_matter(data):
         (gzip.compress(b" \n"), "empty"),
         (b'{"loss": 0.1}', "not a Kineto trace"),
         (b"[1, 2]", "not a Kineto trace"),
+        (b'[rank0] saw {"ph": "X"}', "not a Kineto trace"),
+        (b'{}\n{"traceEvents": [1]}', "not a Kineto trace"),
         (b"step,loss\n", "not a Kineto trace"),
         (b'{"traceEvents": []}', "no events"),
         (trace_text([operator("a", 1, -1)]).encode(), "no events to show.*negative"),

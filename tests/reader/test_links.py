@@ -1,5 +1,7 @@
 """Parents, launches and flows."""
 
+import random
+
 import pytest
 
 from tests.builder import HOST, STREAM, annotation, complete, kernel, launch, operator
@@ -140,3 +142,30 @@ def test_a_flow_binds_to_the_slice_round_it_and_not_to_one_that_has_ended():
         ]
     )
     assert [event["name"] for event in by_name(trace)["backward"]["flows_in"]] == ["outer"]
+
+
+def test_an_arrow_that_ends_on_no_slice_is_counted_and_a_lone_point_is_not():
+    events = [operator("a", 0, 5), flow("s", "fwdbwd", 1, 0), flow("s", "fwdbwd", 2, 1)]
+    assert open_events(events).warnings == []
+    [warning] = open_events([*events, flow("f", "fwdbwd", 1, 6)]).warnings
+    assert "1 flow arrow with an end that lies on no slice" in warning
+
+
+@pytest.mark.usefixtures("either_reader")
+@pytest.mark.parametrize("seed", range(5))
+def test_flows_bind_as_brute_force_does(seed):
+    chance = random.Random(seed)
+    slices = [(start, chance.randrange(25)) for start in sorted(chance.sample(range(100), 20))]
+    times = [(chance.randrange(120), chance.randrange(120)) for _ in range(30)]
+
+    def holder(time):
+        return next((str(s) for s, length in reversed(slices) if s <= time <= s + length), None)
+
+    assert arrows(
+        *(operator(str(start), start, length) for start, length in slices),
+        *(
+            flow(ph, "x", i, ts)
+            for i, pair in enumerate(times)
+            for ph, ts in zip("sf", pair, strict=True)
+        ),
+    ) == {(holder(a), holder(b)) for a, b in times if holder(a) and holder(b)}

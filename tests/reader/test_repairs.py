@@ -169,7 +169,66 @@ def test_a_broken_log_after_the_events(log):
         (b'{"traceEvents": [%s], "traceEvents": [%s]}', None),
     ],
 )
-def test_a_second_writer_is_reported_and_lends_no_rank(template, rank):
+def test_a_second_writer_is_shown_and_lends_no_rank(template, rank):
     trace = open_bytes(template % (FIRST, LAST))
-    assert (spans(trace), trace.rank) == ({"a": (0, 1)}, rank)
-    assert "Left out 1 event written after the end" in trace.warnings[-1]
+    assert (spans(trace), trace.rank) == (NEIGHBOURS, rank)
+    assert "closed 1 time too early" in only_warning(trace)
+
+
+@pytest.mark.parametrize("with_args", [True, False])
+def test_an_event_that_lacks_only_its_closing_brace(among_good_events, with_args):
+    text = odd_event()[:-1] if with_args else odd_event().partition(b', "args"')[0]
+    trace = among_good_events(text)
+    assert spans(trace) == {**NEIGHBOURS, "odd": (2, 3)}
+    assert "missing brace" in only_warning(trace)
+
+
+def test_a_comma_before_the_closing_brace(among_good_events):
+    trace = among_good_events(odd_event().partition(b' "args"')[0] + b" }")
+    assert spans(trace) == {**NEIGHBOURS, "odd": (2, 3)}
+    assert "stray comma" in only_warning(trace)
+
+
+def test_a_torn_last_event_is_no_cut_and_costs_no_metadata():
+    trace = open_bytes(b'{"traceEvents": [%s, %s, {"ph": "X", "na\n], %s}' % (FIRST, LAST, RANK))
+    assert (spans(trace), trace.rank) == (NEIGHBOURS, 3)
+    assert "1 unreadable event" in only_warning(trace)
+
+
+@pytest.mark.parametrize("stray", [b"],", b"]", b"][", b"]}\n", b"]], "])
+def test_events_after_a_stray_bracket_are_shown(stray):
+    before = b'{"traceEvents": [%s' % FIRST
+    data = before + stray + b"%s, %s], %s}" % (odd_event(), LAST, RANK)
+    trace = open_bytes(data)
+    assert (spans(trace), trace.rank) == ({**NEIGHBOURS, "odd": (2, 3)}, 3)
+    assert f"too early (first at byte {len(before)})" in only_warning(trace)
+    assert read_plain(data, 9) == read_plain(data)
+
+
+def test_what_only_looks_like_events_in_valid_metadata_stays_metadata():
+    data = b'{"traceEvents": [%s, %s], "quoted": [%s]}' % (FIRST, LAST, odd_event())
+    for trace in read_plain(data), read_plain(data, 9):
+        assert (trace["slices"], trace["warnings"]) == (2, [])
+        assert trace["metadata"]["quoted"][0]["name"] == "odd"
+
+
+def test_a_bracket_left_open_does_not_swallow_the_later_events():
+    torn = b'{"ph": "X", "ts": 1, "args": {"dims": ['
+    trace = read_plain(b'{"traceEvents": [%s%s], %s}' % (torn, b", ".join([LAST] * 20), RANK))
+    assert (trace["slices"], trace["rank"], len(trace["warnings"])) == (20, 3, 1)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [b'{"rank": 3, "pg_config": [{"pg_desc": "a "b"", "ranks": [0]}]}', b'"{"rank": 3, "n": 1}"'],
+)
+def test_the_rank_survives_a_fault_beside_it(job):
+    trace = open_bytes(b'{"distributedInfo": %s, "traceEvents": [%s]}' % (job, FIRST))
+    assert trace.rank == 3
+    assert "before the events" in only_warning(trace)
+
+
+def test_a_time_base_that_is_cut_is_not_believed():
+    trace = open_bytes(b'{"traceEvents": [%s], "baseTimeNanoseconds": 17514' % FIRST)
+    assert trace.origin_ns == 0
+    assert "after the events" in only_warning(trace)

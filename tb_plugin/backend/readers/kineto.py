@@ -71,7 +71,7 @@ def read(
     kind = _kinds(raw, is_instant)
     times = settle_times(raw, is_instant, kind == Kind.PROFILER_MARKER, notices)
     owners = find_owners(raw, times)
-    events, flows = link_events(raw, kind, times, owners)
+    events, flows = link_events(raw, kind, times, owners, notices)
 
     base_ns = _integer(stream.metadata.get("baseTimeNanoseconds")) or 0
     facts = Facts(

@@ -7,6 +7,7 @@ from tb_plugin.backend.readers.chrome.collect import RawTrace
 from tb_plugin.backend.readers.chrome.threads import Owners
 from tb_plugin.backend.readers.chrome.times import Times
 from tb_plugin.backend.readers.links import FlowPoints, bind_flows, host_parents, rows_by_id
+from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, order_intervals
 from tb_plugin.sampler.sweeps import Intervals
 
@@ -14,7 +15,9 @@ _LAUNCH_FLOWS = ("ac2g", "async_cpu_to_gpu", "async")
 _ON_DEVICE = (*GPU_WORK, Kind.GPU_SYNC)
 
 
-def link_events(raw: RawTrace, kind: Array, times: Times, owners: Owners) -> tuple[Events, Flows]:
+def link_events(
+    raw: RawTrace, kind: Array, times: Times, owners: Owners, notices: Notices
+) -> tuple[Events, Flows]:
     # Events that are left out sort last, in a thread of their own, and are cut off.
     thread = owners.thread_of_string.take(raw.events["thread"])
     thread[~times.keeps_event] = len(owners.threads)
@@ -28,25 +31,28 @@ def link_events(raw: RawTrace, kind: Array, times: Times, owners: Owners) -> tup
     intervals = Intervals(thread, start_ns, times.event_duration_ns.take(rows))
     parent = host_parents(intervals, kind)
 
-    def flows(of_launches: bool) -> Flows:
-        return bind_flows(_flow_points(raw, times, owners, of_launches), intervals, kind, parent)
+    def flows(of_launches: bool) -> tuple[Flows, Ints]:
+        return bind_flows(_flow_points(raw, times, owners, of_launches), intervals, kind)
 
     def having_id(column: str, asking: Ints, kinds: tuple[Kind, ...]) -> Ints:
         ids, candidates = raw.events[column], np.flatnonzero(is_kind(kind, kinds))
         return rows_by_id(asking, ids[rows[asking]], candidates, ids[rows[candidates]], start_ns)
 
-    other_flows = flows(of_launches=False)
+    other_flows, unbound = flows(of_launches=False)
+    notices.add_each(Notice.UNBOUND_FLOW, unbound)
     launch = np.full(len(rows), NO_ROW, np.int32)
     launched = np.flatnonzero(is_kind(kind, _ON_DEVICE))
     launch[launched] = having_id("correlation", launched, (Kind.RUNTIME_CALL,))
     # Launch flows say what `correlation` says, so they matter only for events without one.
     correlation = raw.events["correlation"][rows[launched]]
     if (correlation <= 0).any() or (kind == Kind.OTHER).any():
-        arrows = flows(of_launches=True)
+        arrows, unbound = flows(of_launches=True)
         is_new = (launch[arrows.target] == NO_ROW) & (kind[arrows.source] == Kind.RUNTIME_CALL)
         # An arrow to a host event is no launch, and could make an operator its own parent.
         is_new &= is_kind(kind[arrows.target], (*_ON_DEVICE, Kind.OTHER))
         launch[arrows.target[is_new]] = arrows.source[is_new]
+        if (launch[launched[correlation <= 0]] == NO_ROW).any():
+            notices.add_each(Notice.UNBOUND_FLOW, unbound)
     linked = np.flatnonzero(launch != NO_ROW)
     parent[linked] = parent[launch[linked]]
 
@@ -75,4 +81,5 @@ def _flow_points(raw: RawTrace, times: Times, owners: Owners, of_launches: bool)
         opens=points["opens"][rows],
         thread=owners.thread_of_string[points["thread"][rows]],
         time_ns=points["ts_ns"][rows] - times.origin_ns,
+        offset=points["offset"][rows],
     )

@@ -19,6 +19,7 @@ class FlowPoints(NamedTuple):
     opens: Array
     thread: Ints
     time_ns: Ints
+    offset: Ints
 
 
 def host_parents(events: Intervals, kind: Array) -> Ints:
@@ -67,8 +68,12 @@ def rows_by_id(
     return np.append(candidates, NO_ROW)[found]
 
 
-def bind_flows(points: FlowPoints, events: Intervals, kind: Array, parent: Ints) -> Flows:
-    """Join each point to the one before it in its flow, where both lie on a slice."""
+def bind_flows(points: FlowPoints, events: Intervals, kind: Array) -> tuple[Flows, Ints]:
+    """Join each point to the one before it in its flow, where both lie on a slice.
+
+    Also returns the file offsets of the arrows for which they do not. A point with no partner is
+    no arrow: profilers write those for work that began or ended outside the recording.
+    """
     order = np.lexsort((points.id, points.category))
     category, flow_id = points.category[order], points.id[order]
     continues = np.zeros(len(order), bool)
@@ -79,26 +84,42 @@ def bind_flows(points: FlowPoints, events: Intervals, kind: Array, parent: Ints)
     when = np.where(is_pair, 0, points.time_ns[order])
     order = order[np.lexsort((~points.opens[order], when, flow))]
     later = np.flatnonzero(continues & ~points.opens[order])
-    rows = _slices_at(points.thread, points.time_ns, events, kind, parent)
+    rows = _slices_at(points.thread, points.time_ns, events, kind)
     source, target = rows[order[later - 1]], rows[order[later]]
     bound = (source != NO_ROW) & (target != NO_ROW)
-    return Flows(source[bound], target[bound], category[later][bound].astype(np.int32))
+    flows = Flows(source[bound], target[bound], category[later][bound].astype(np.int32))
+    return flows, points.offset[order[later][~bound]]
 
 
-def _slices_at(thread: Ints, time_ns: Ints, events: Intervals, kind: Array, parent: Ints) -> Ints:
-    """The innermost operator, call or GPU work on each thread at each time, or NO_ROW."""
+def _slices_at(thread: Ints, time_ns: Ints, events: Intervals, kind: Array) -> Ints:
+    """The last operator, call or GPU work to begin on each thread that holds each time, or NO_ROW.
+
+    A slice holds its own end.
+    """
     can_hold = is_kind(kind, (*OPERATORS, *GPU_WORK, Kind.RUNTIME_CALL, Kind.GPU_SYNC, Kind.OTHER))
     found = np.full(len(thread), NO_ROW, np.int32)
-    for one in np.unique(thread[thread >= 0]):
-        first, stop = np.searchsorted(events.group, np.array([one, one + 1], events.group.dtype))
-        rows = first + np.flatnonzero(can_hold[first:stop])
-        asking = np.flatnonzero(thread == one)
-        latest = np.searchsorted(events.start[rows], time_ns[asking], "right") - 1
-        found[asking] = np.append(rows, NO_ROW)[latest]
-    asking = np.flatnonzero(found != NO_ROW)
-    while len(asking):
-        rows = found[asking]
-        asking = asking[events.start[rows] + events.duration[rows] < time_ns[asking]]
-        found[asking] = parent[found[asking]]
-        asking = asking[found[asking] != NO_ROW]
+    order = np.lexsort((time_ns, thread))
+    threads, firsts = np.unique(thread[order], return_index=True)
+    edges = np.searchsorted(events.group, np.array([threads, threads + 1], events.group.dtype))
+    for asking, (first, stop) in zip(np.split(order, firsts[1:]), edges.T.tolist(), strict=False):
+        if len(rows := first + np.flatnonzero(can_hold[first:stop])):
+            holders = _holders(events.start[rows], events.duration[rows], time_ns[asking])
+            found[asking] = np.append(rows, NO_ROW)[holders]
     return found
+
+
+def _holders(start_ns: Ints, duration_ns: Ints, times_ns: Ints) -> Ints:
+    """For ascending times, the last of the ordered intervals that holds each, or NO_ROW."""
+    latest = np.searchsorted(start_ns, times_ns, "right") - 1
+    missed = np.flatnonzero((latest >= 0) & (start_ns[latest] + duration_ns[latest] < times_ns))
+    if len(missed):  # seldom: flows mostly touch a slice at its start
+        places = latest[missed] + 1
+        merged = Intervals(
+            np.zeros(len(start_ns) + len(missed), np.int32),
+            np.insert(start_ns, places, times_ns[missed]),
+            np.insert(duration_ns + 1, places, 0),
+        )
+        roles = np.insert(np.full(len(start_ns), Role.CONTAINER, np.uint8), places, Role.LEAF)
+        interval = np.append(np.insert(np.arange(len(start_ns)), places, NO_ROW), NO_ROW)
+        latest[missed] = interval[find_parents(merged, roles)[roles == Role.LEAF]]
+    return latest

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+from tb_plugin.sampler.arrays import Ints
+
 
 class Notice(Enum):
     """Each sentence may use {count}, {s} for its plural and {offset}, the first byte concerned."""
@@ -22,9 +24,14 @@ class Notice(Enum):
         "The text after the events is not valid JSON at byte {offset}. "
         "Only its known keys were read."
     )
-    EVENTS_IN_TAIL = (
-        "Left out {count} event{s} written after the end of the event list (first at byte "
-        "{offset}). Two processes may have written to this path."
+    LONG_TAIL = "Left out the rest of the file from byte {offset}, long after its last event."
+    EVENTS_AFTER_END = (
+        "The list of events is closed {count} time{s} too early (first at byte {offset}). The "
+        "later events are shown too. If two processes wrote to this path, theirs are mixed."
+    )
+    HOLE = "Part of the file was never written: it holds megabytes of zeros from byte {offset}."
+    BAD_PUNCTUATION = (
+        "Repaired {count} event{s} with a missing brace or a stray comma (first at byte {offset})."
     )
     UNESCAPED_TEXT = "Repaired {count} event{s} with unescaped text (first at byte {offset})."
     BAD_UNICODE = "Put U+FFFD for invalid Unicode in {count} event{s} (first at byte {offset})."
@@ -32,7 +39,10 @@ class Notice(Enum):
         "Kept the args of {count} event{s} as raw text, because they are not valid JSON "
         "(first at byte {offset})."
     )
-    UNREADABLE_EVENT = "Left out {count} unreadable event{s} (first at byte {offset})."
+    UNREADABLE_EVENT = (
+        "Left out {count} unreadable event{s} or other text among the events "
+        "(first at byte {offset})."
+    )
     UNKNOWN_PHASE = (
         "Left out {count} event{s} of a type other than slice, instant, counter, flow or metadata "
         "(first at byte {offset})."
@@ -57,6 +67,9 @@ class Notice(Enum):
     BAD_FLOW_POINT = (
         "Left out {count} flow point{s} with no timestamp or no id (first at byte {offset})."
     )
+    UNBOUND_FLOW = (
+        "Left out {count} flow arrow{s} with an end that lies on no slice (first at byte {offset})."
+    )
     BAD_READING = (
         "Left out {count} counter value{s} for not being a finite number (first at byte {offset})."
     )
@@ -69,6 +82,10 @@ class Notices:
     def add(self, notice: Notice, offset: int, count: int = 1) -> None:
         earlier_count, earlier_offset = self._counts.get(notice, (0, offset))
         self._counts[notice] = (earlier_count + count, min(earlier_offset, offset))
+
+    def add_each(self, notice: Notice, offsets: Ints) -> None:
+        if len(offsets):
+            self.add(notice, int(offsets.min()), len(offsets))
 
     def merge(self, other: "Notices", base_offset: int) -> None:
         for notice, (count, offset) in other._counts.items():

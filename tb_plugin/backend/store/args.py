@@ -11,7 +11,7 @@ import zstandard
 
 from tb_plugin.backend.args import ABSENT, Arg, Coded, PickedArgs
 from tb_plugin.backend.model import ArgsBlocks
-from tb_plugin.backend.readers.chrome.repair import salvage_args
+from tb_plugin.backend.readers.chrome.loose import salvage_args
 from tb_plugin.backend.readers.chrome.stream import usable_cores
 from tb_plugin.backend.store.container import DamagedIndexError
 from tb_plugin.sampler.arrays import Ints

@@ -47,5 +47,6 @@ class Batch:
     reading_value: Floats
     metadata_args: list[bytes]  # the args of the `M` rows
     args_block: bytes
+    list_ends: list[bytes]  # the text from each `]` that closed the list to the next event
     notices: Notices
     end: int  # the first byte not taken

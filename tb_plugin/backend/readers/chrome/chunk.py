@@ -18,13 +18,14 @@ from tb_plugin.backend.readers.chrome.batch import (
 from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError
 from tb_plugin.backend.readers.chrome.python_reader import (
     Event,
+    is_event,
     read_event,
     to_id,
     to_ns,
     to_number,
     to_text,
 )
-from tb_plugin.backend.readers.chrome.repair import repair_event
+from tb_plugin.backend.readers.chrome.repair import repair_event, skip_list_end
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.sampler.native import load_extension
 
@@ -80,15 +81,21 @@ class ChunkReader:
         )
 
     def read(self, data: bytes, stop: int, is_last: bool) -> Batch:
-        """The events that start before `stop`, up to one that is cut off or the list's `]`."""
+        """The events that start before `stop`, up to one that is cut off or the file's tail."""
         scanner: Scanner = (
             self._native.Scanner(data, self._keys)
             if self._native
             else _IdleScanner(data, self._dtype.itemsize)
         )
         handed_off, position = _HandedOff(self._arg_columns), 0
-        while (position := scanner.scan(position, stop)) < stop and data[position] != ord("]"):
+        while (position := scanner.scan(position, stop)) < stop:
             try:
+                if data[position] == ord("]"):
+                    following = skip_list_end(data, position, is_last)
+                    handed_off.notices.add(Notice.EVENTS_AFTER_END, position)
+                    handed_off.list_ends.append(data[position:following])
+                    position = following
+                    continue
                 event = _read_or_repair(data, position, is_last)
             except IncompleteError:
                 break
@@ -119,6 +126,7 @@ class ChunkReader:
             reading_value=np.append(scanned["number"].astype(np.float64), by_python[:, 2])[by_row],
             metadata_args=[bytes(each_args[row]) for row in metadata_rows],
             args_block=zstandard.compress(args, _ARGS_ZSTD_LEVEL),
+            list_ends=handed_off.list_ends,
             notices=handed_off.notices,
             end=end,
         )
@@ -126,9 +134,19 @@ class ChunkReader:
 
 def _read_or_repair(data: bytes, start: int, is_last: bool) -> Event:
     try:
-        return read_event(data, start)
+        event = read_event(data, start)
     except MalformedError:
         return repair_event(data, start, is_last)
+    if is_event(event.fields):
+        return event
+    # A name that holds `"}` seems to close its event early.
+    try:
+        repaired = repair_event(data, start, is_last)
+    except IncompleteError:
+        if is_last:
+            return event
+        raise
+    return repaired if repaired.fields else event
 
 
 class _HandedOff:
@@ -139,6 +157,7 @@ class _HandedOff:
         self.rows: dict[int, tuple[int, ...]] = {}
         self.readings: list[tuple[int, int, float]] = []
         self.strings: dict[str, int] = {}
+        self.list_ends: list[bytes] = []
         self.notices = Notices()
 
     def add(self, row: int, offset: int, event: Event) -> None:

@@ -62,7 +62,7 @@ class Collector:
             phase=np.uint8,
         )
         self._flow_points = SpilledTable(
-            scratch, ts_ns=i64, id=i64, category=i32, thread=i32, opens=np.bool_
+            scratch, ts_ns=i64, id=i64, offset=i64, category=i32, thread=i32, opens=np.bool_
         )
         self._readings = SpilledTable(
             scratch,
@@ -85,8 +85,8 @@ class Collector:
             self._add_readings(batch, offset, ids)
         if batch.metadata_args:
             self._add_metadata(batch)
-        if len(unknown := rows["offset"][table == _UNKNOWN]):
-            self._notices.add(Notice.UNKNOWN_PHASE, offset + int(unknown[0]), len(unknown))
+        unknown = rows["offset"][table == _UNKNOWN].astype(np.int64)
+        self._notices.add_each(Notice.UNKNOWN_PHASE, offset + unknown)
         self._args.append(np.frombuffer(batch.args_block, np.uint8))
         self._block_bytes.append(len(batch.args_block))
         self._block_records.append(self._records)
@@ -127,6 +127,7 @@ class Collector:
         self._flow_points.append(
             ts_ns=points["ts_ns"],
             id=points["id"],
+            offset=points["offset"].astype(np.int64) + offset,
             category=ids.take(points["category"]),
             thread=ids.take(points["thread"]),
             opens=points["phase"] == ord("s"),

@@ -2,22 +2,28 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError, parse_at
+from tb_plugin.backend.readers.chrome.python_reader import EVENTS_KEY, PHASE_KEY, is_event
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
 
-MAX_ENVELOPE_BYTES = 64 << 20
+MAX_HEADER_BYTES = 64 << 20
 
-_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
-_PHASE_KEY = re.compile(rb'"ph"\s*:\s*"')
 _EXECUTION_TRACE = re.compile(rb'"schema"\s*:\s*"1\.[^\[]*"nodes"\s*:\s*\[')
 _KNOWN_KEY = re.compile(
     r'"(distributedInfo|baseTimeNanoseconds|deviceProperties|schemaVersion|synthetic|trace_id'
     r'|host_name|record_shapes|with_stack|profile_memory)"\s*:\s*'
 )
+_AFTER_VALUE = re.compile(r'\s*[,}]|\s+"')  # else it may be cut, or end at an unescaped quote
+_JOB = re.compile(r'"distributedInfo"\s*:.{0,4096}', re.DOTALL)
+_JOB_NUMBER = re.compile(r'"(rank|world_size)"\s*:\s*([0-9]{1,18})\s*[,}]')
+_ARRAY_OF_OBJECTS = re.compile(rb"\[[\s,]*(?:\{|null)")
+_NEXT_OBJECT = re.compile(rb"[\s,]*\{")
+_MOST_TRIES = 50
 _UNDECIDED = re.compile(rb"\s*(?:\[\s*\{|$)")
 _FIRST_READ_BYTES = 16 << 10
 _MOST_UNDECIDED_BYTES = 1 << 20
@@ -41,30 +47,51 @@ class Header(NamedTuple):
     rest: bytes  # what has been read beyond the `[`
 
 
-def read_header(source: Source, notices: Notices, limit_bytes: int = MAX_ENVELOPE_BYTES) -> Header:
-    data, searched = b" " * source.offset + _read_beginning(source), 0
-    text_start = len(data) - len(data.lstrip())
-    opening = data[text_start : text_start + 1]
-    if opening == b"[" and _PHASE_KEY.search(data):
-        return Header({}, True, text_start + 1, data[text_start + 1 :])
-    nested = 0  # where events follow a key that seems to lie inside another value
-    while opening == b"{":
-        for key in _EVENTS_KEY.finditer(data, searched):
-            searched = key.end()
-            metadata = _parse_header(data[text_start:searched], text_start, notices)
+def read_header(source: Source, notices: Notices, limit_bytes: int = MAX_HEADER_BYTES) -> Header:
+    data = b" " * source.offset + _read_beginning(source)  # blanks keep the place of a BOM
+    start = len(data) - len(data.lstrip())
+    if _ARRAY_OF_OBJECTS.match(data, start) and PHASE_KEY.search(data):
+        return Header({}, True, start + 1, data[start + 1 :])
+    if data.startswith(b"{", start):
+        first_line = _first_of_several(data, start)
+        if first_line and is_event(first_line):  # as `jq '.traceEvents[]'` writes
+            return Header({}, True, start, data[start:])
+        if first_line is None or "traceEvents" in first_line:
+            return _read_to_events(source, data, start, notices, limit_bytes)
+    raise FormatError(_why_no_events(data[start:], source))
+
+
+def _read_to_events(
+    source: Source, data: bytes, start: int, notices: Notices, limit_bytes: int
+) -> Header:
+    if _EXECUTION_TRACE.search(data, 0, _FIRST_READ_BYTES):
+        raise FormatError("an execution trace, which has no times. Open its Kineto trace")
+    nested: list[int] = []  # the keys that seem to lie inside another value
+    while True:
+        keys = EVENTS_KEY.finditer(data, nested[-1] if nested else 0)
+        for key in islice(keys, _MOST_TRIES - len(nested)):
+            metadata = _parse_header(data[start : key.end()], start, notices)
             if metadata is not None:
-                return Header(metadata, False, searched, data[searched:])
-            nested = nested or searched
-        if _EXECUTION_TRACE.search(data, 0, _FIRST_READ_BYTES):
-            raise FormatError("an execution trace, which has no times. Open its Kineto trace")
+                return Header(metadata, False, key.end(), data[key.end() :])
+            nested.append(key.end())
         if len(data) >= limit_bytes or len(more := _read_on(source, data)) == len(data):
             break
         data = more
-    if nested and _PHASE_KEY.search(data, nested):  # user metadata left a bracket open
-        notices.add(Notice.BROKEN_HEADER, nested)
-        metadata = _salvage(data[:nested].decode(errors="replace"))
-        return Header(metadata, False, nested, data[nested:])
-    raise FormatError(_why_no_events(data[text_start:], source))
+    if nested and PHASE_KEY.search(data, nested[0]):  # user metadata left a bracket open
+        notices.add(Notice.BROKEN_HEADER, nested[0])
+        metadata = _salvage(data[: nested[0]].decode(errors="replace"))
+        return Header(metadata, False, nested[0], data[nested[0] :])
+    where = f" in its first {limit_bytes >> 20} MiB" if len(data) >= limit_bytes else ""
+    raise FormatError(_why_no_events(data[start:], source) + where)
+
+
+def _first_of_several(data: bytes, start: int) -> dict[str, Any] | None:
+    """The first object of JSON Lines. A logdir may hold data sets, which are not worth a search."""
+    try:
+        first, end = parse_at(data, start)
+    except (MalformedError, IncompleteError):
+        return None
+    return dict(first) if _NEXT_OBJECT.match(data, end) else None
 
 
 def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -> dict[str, Any]:
@@ -81,9 +108,6 @@ def read_tail(tail: bytes, offset: int, is_bare_array: bool, notices: Notices) -
         metadata, bad_byte = _salvage(text), _error_offset(error, text)
     if bad_byte is not None:
         notices.add(Notice.BROKEN_TAIL, offset + max(0, bad_byte - len(opening)))
-    stray = [key.start() for key in _PHASE_KEY.finditer(tail)]
-    if stray and (bad_byte is not None or _EVENTS_KEY.search(tail)):
-        notices.add(Notice.EVENTS_IN_TAIL, offset + stray[0], len(stray))
     return metadata
 
 
@@ -106,7 +130,7 @@ def _read_beginning(source: Source) -> bytes:
     """Enough to tell a bare array of events from other JSON."""
     data = _read_on(source, b"")
     _refuse_other_formats(data)
-    while _UNDECIDED.match(data) and not _PHASE_KEY.search(data):
+    while _UNDECIDED.match(data) and not PHASE_KEY.search(data):
         if source.is_exhausted or len(data) >= _MOST_UNDECIDED_BYTES:
             break
         data = _read_on(source, data)
@@ -148,9 +172,15 @@ def _without_events(top_level: dict[str, Any]) -> dict[str, Any]:
 
 def _salvage(text: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for key in _KNOWN_KEY.finditer(text):
+    for key in islice(_KNOWN_KEY.finditer(text), _MOST_TRIES):
         try:
-            found.setdefault(key[1], json.JSONDecoder().raw_decode(text, key.end())[0])
+            value, end = json.JSONDecoder().raw_decode(text, key.end())
+            if _AFTER_VALUE.match(text, end):
+                found.setdefault(key[1], value)
         except (ValueError, RecursionError):
             continue
+    # Descriptions of process groups are the user's text, and lie inside this value.
+    if "distributedInfo" not in found and (job := _JOB.search(text)):
+        numbers = reversed(_JOB_NUMBER.findall(job[0]))
+        found["distributedInfo"] = {key: int(number) for key, number in numbers}
     return found

@@ -3,6 +3,7 @@
 import json
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tb_plugin.backend.readers.chrome.batch import MAX_TIME_NS, MISSING
@@ -15,6 +16,9 @@ from tb_plugin.backend.readers.chrome.json_text import (
 )
 from tb_plugin.backend.readers.notices import Notice
 
+PHASE_KEY = re.compile(rb'"ph"\s*:\s*"[A-Za-z]"')
+EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_MOST_NESTED_PHASES = 10
 _ARGS_KEY = re.compile(rb'"(?:a|\\u0061)(?:r|\\u0072)(?:g|\\u0067)(?:s|\\u0073)"\s*:\s*')
 _SHORT_INTEGER = re.compile(r"-?[0-9]{1,18}")
 _PLAIN_TIME = re.compile(r"(-?[0-9]{1,15})(?:\.([0-9]{0,3}))?")
@@ -31,8 +35,17 @@ class Event(NamedTuple):
 
 def read_event(data: bytes, start: int) -> Event:
     """The well-formed event at `start`. Raises MalformedError or IncompleteError."""
-    fields, end = parse_at(data, start)
-    if not isinstance(fields, dict):
+    if not data.startswith(b"{", start):
+        raise MalformedError
+    try:
+        fields, end = parse_at(data, start)
+    except IncompleteError:
+        # After a bracket that was left open, all the later events are valid as its content.
+        phases = islice(PHASE_KEY.finditer(data, start), _MOST_NESTED_PHASES, None)
+        if any(phases) or EVENTS_KEY.search(data, start):
+            raise MalformedError from None
+        raise
+    if "traceEvents" in fields:  # a restarted job has appended its own trace
         raise MalformedError
     raw = data[start:end]
     args_text = _args_text(raw, fields["args"]) if "args" in fields else b""
@@ -43,6 +56,11 @@ def read_event(data: bytes, start: int) -> Event:
     names = [value for value in fields.values() if isinstance(value, str)]
     is_intact = text.encode() == raw and all(whole_characters(name) == name for name in names)
     return Event(fields, args_text, end, () if is_intact else (Notice.BAD_UNICODE,))
+
+
+def is_event(fields: dict[str, Any]) -> bool:
+    phase = fields.get("ph")
+    return isinstance(phase, str) and len(phase) == 1 and ("ts" in fields or phase == "M")
 
 
 def _args_text(event: bytes, args: Any) -> bytes:

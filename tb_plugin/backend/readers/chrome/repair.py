@@ -1,38 +1,26 @@
-"""Recovers events that are not valid JSON. Writers paste names and args in without escaping them,
-so the keys round a value are better evidence of its end than its quotes are.
-"""
+"""Finds where text that is not valid JSON ends, so that a fault costs no event but its own."""
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
-from tb_plugin.backend.readers.chrome.json_text import (
-    IncompleteError,
-    MalformedError,
-    parse_at,
-    parse_text,
-)
-from tb_plugin.backend.readers.chrome.python_reader import Event, read_event
+from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError, parse_at
+from tb_plugin.backend.readers.chrome.loose import FIRST_KEY, KNOWN_KEY, read_loosely
+from tb_plugin.backend.readers.chrome.python_reader import PHASE_KEY, Event, is_event, read_event
 from tb_plugin.backend.readers.notices import Notice
 
-_KEY = rb'"(ph|cat|name|pid|tid|ts|dur|args|id|bp|s|tts|tdur|cname)"\s*:\s*'
-NEXT_EVENT = re.compile(rb"\}\s*,\s*(?=\{\s*" + _KEY + rb")")
-_ANY_KEY = rb'"(\w+)"\s*:\s*'
-_ITEM_END = rb'\}\s*,\s*(?=\{\s*"\w+"\s*:|null\s*[,\]])'
-_LIST_END = rb'\}[\s,]*(?=\]\s*,\s*"[^"]*"\s*:)'
-_FILE_END = rb"\}[\s,]*(?=(?:\][^{}\[\]]*\}?\s*|\{[^:{}]*)?$)"  # whole, or cut soon after
+NEXT_EVENT = re.compile(rb"\}[\s,]*(?=\{\s*" + KNOWN_KEY + rb")")
+_ITEM_END = rb'\}[\s,]*(?=\{\s*"\w+"\s*:|null\s*[,\]]|\0{8})'
+_LIST_END = rb'\}[\s,]*(?=\]\s*(?:,\s*"[^"]*"\s*:|[\s,\[]*\{\s*"\w+"\s*:))'
+_FILE_END = rb"\}[\s,]*(?=(?:\][^{}\[\]]*(?:\}\s*)?|\{[^:{}]*)?\Z)"  # whole, or cut soon after
 _END_IN_CHUNK = re.compile(b"|".join((_ITEM_END, _LIST_END)))
 _END_IN_LAST_CHUNK = re.compile(b"|".join((_ITEM_END, _LIST_END, _FILE_END)))
-_FIRST_KEY = re.compile(rb"\{\s*" + _ANY_KEY)
-_NEXT_KEY = re.compile(rb"\s*(?:,\s*" + _ANY_KEY + rb"|$)")
-_NEXT_KNOWN_KEY = re.compile(rb"\s*(?:,\s*" + _KEY + rb"|$)")
 _NULL = re.compile(rb"null(?=\s*[,\]])")
-_NAME_END = re.compile(rb'"(?=\s*,\s*"pid"\s*:)')
-_STRING_END = re.compile(rb'"(?=' + _NEXT_KNOWN_KEY.pattern + rb")")
-_ARGS_END = re.compile(rb"\}\s*$|\}(?=\s*,\s*" + _KEY + rb"[^{}]*$)")
-_SIMPLE_ARG = re.compile(r'"([^"\\]*)"\s*:\s*(?:"([^"\\]*)"|(-?[0-9][0-9.eE+-]*))\s*(?=[,}])')
-_ESCAPE_OR_BARE = re.compile(r'\\.|["\x00-\x1f]', re.DOTALL)
+_BRACKET = re.compile(rb"[\[\]]")
+_AFTER_LIST = re.compile(rb'\s*(?:,\s*"[^"]*"\s*:|(?:\}\s*)?\Z)')
+_EVENTS_KEY_LAST = re.compile(rb'"traceEvents"\s*:\s*\[\s*\Z')
+_UP_TO_LIST_END = b'{"traceEvents":['
 _MOST_FALSE_ENDS = 100
 
 
@@ -47,46 +35,122 @@ def repair_event(data: bytes, start: int, is_last_chunk: bool) -> Event:
     doubtful = None
     for end in _possible_ends(data, start, is_last_chunk):
         ends.append(end.end())
-        event = _read_loosely(data[start : end.start()], end.end())
+        event = read_loosely(data[start : end.start()], end.end())
         if event and _is_balanced(event.args_text):
             return event
         doubtful = doubtful or event
-    following = _next_event(data, start, ends, is_last_chunk)
+    following = _next_item(data, start, ends, is_last_chunk)
     if doubtful:
         return doubtful._replace(end=max(doubtful.end, following or 0))
-    if following:
-        return _unreadable(following)
-    if not ends or ends[0] == len(data):
+    stop = following or _list_end(data, start)
+    if stop is None:
+        if not ends or ends[0] == len(data):
+            raise IncompleteError
+        stop = next((end for end in ends if _is_balanced(data[start:end])), ends[-1])
+    return _lacking_its_brace(data, start, stop) or _unreadable(stop)
+
+
+def skip_list_end(data: bytes, start: int, is_last_chunk: bool) -> int:
+    """Where events go on after the `]` at `start`, as when two processes write to one path.
+
+    Raises IncompleteError when the data shows none, which is so for the true end of the list.
+    """
+    following = _first_event(data, start, len(data), is_last_chunk)
+    if following and _is_in_metadata(data[start:following]):
+        try:
+            document_bytes = parse_at(_UP_TO_LIST_END + data[start:], 0).end
+        except MalformedError:
+            return following
+        document_end = start + document_bytes - len(_UP_TO_LIST_END)
+        following = _first_event(data, document_end, len(data), is_last_chunk)
+    if following is None:
         raise IncompleteError
-    return _unreadable(next((end for end in ends if _is_balanced(data[start:end])), ends[-1]))
+    return following
+
+
+def _is_in_metadata(tail: bytes) -> bool:
+    """Whether all is valid from the list's `]` to here, and this is no second list of events."""
+    try:
+        json.loads(_UP_TO_LIST_END + tail)
+    except json.JSONDecodeError as error:
+        return error.pos == len(error.doc) and not _EVENTS_KEY_LAST.search(tail)
+    except (ValueError, RecursionError):
+        pass
+    return False
 
 
 def _possible_ends(data: bytes, start: int, is_last_chunk: bool) -> Iterator[re.Match[bytes]]:
     """Names and args can hold what looks like an end; but never swallow an event to find out."""
     pattern = _END_IN_LAST_CHUNK if is_last_chunk else _END_IN_CHUNK
+    own_phase = PHASE_KEY.search(data, start)
+    next_phase = PHASE_KEY.search(data, own_phase.end()) if own_phase else None
     for tries, end in enumerate(pattern.finditer(data, start)):
+        if next_phase and end.start() > next_phase.start():
+            return
         # After other ends, a brace that ends the file closes the document.
-        if tries and (end.end() == len(data) or data.count(b'"ph"', start, end.start()) > 1):
+        if end.end() == len(data) and (tries or _list_end(data, start)):
             return
         yield end
         if tries == _MOST_FALSE_ENDS or _is_sound(data, end.end(), is_last_chunk):
             return
-    if not is_last_chunk:
+    if not is_last_chunk and not next_phase:
         raise IncompleteError
 
 
-def _next_event(data: bytes, start: int, ends: list[int], is_last_chunk: bool) -> int | None:
+def _next_item(data: bytes, start: int, ends: list[int], is_last_chunk: bool) -> int | None:
     """Where reading can go on, so that a wreck costs no other event and does not close the list."""
     before_items = (end for end in ends if data.startswith((b"{", b"null"), end))
     balanced = next((end for end in before_items if _is_balanced(data[start:end])), None)
-    for tries, opening in enumerate(_FIRST_KEY.finditer(data, start + 1, balanced or len(data))):
-        if opening[1] == b"ph" or _is_sound(data, opening.start(), is_last_chunk):
-            return opening.start()
-        if tries == _MOST_FALSE_ENDS:
-            return balanced
-    if not balanced and not is_last_chunk:
+    following = _first_event(data, start + 1, balanced or len(data), is_last_chunk) or balanced
+    if not following and not is_last_chunk:
         raise IncompleteError
-    return balanced
+    return following
+
+
+def _first_event(data: bytes, start: int, stop: int, is_last_chunk: bool) -> int | None:
+    """Every event has a phase, so it opens with one of the braces shortly before one."""
+    for phase in PHASE_KEY.finditer(data, start, stop):
+        for opening in deque(FIRST_KEY.finditer(data, start, phase.end()), _MOST_FALSE_ENDS):
+            if _opens_event(data, opening, phase, is_last_chunk):
+                return opening.start()
+        start = phase.end()
+    return None
+
+
+def _opens_event(
+    data: bytes, opening: re.Match[bytes], phase: re.Match[bytes], is_last_chunk: bool
+) -> bool:
+    if opening[1] == b"ph" or _is_sound(data, opening.start(), is_last_chunk):
+        return True
+    # An event that needs repair itself, from a writer that puts the name first.
+    return opening[1] == b"name" and b"}" not in data[opening.end() : phase.start()]
+
+
+def _list_end(data: bytes, start: int) -> int | None:
+    """The first `]` that closes nothing in the wreck at `start`, if the file's tail follows it."""
+    depth = 0
+    for bracket in _BRACKET.finditer(data, start):
+        depth += 1 if bracket[0] == b"[" else -1
+        if depth < 0 and _AFTER_LIST.match(data, bracket.end()):
+            return bracket.start()
+        depth = max(depth, 0)
+    return None
+
+
+def _lacking_its_brace(data: bytes, start: int, stop: int) -> Event | None:
+    """Only a comma or the list's end shows that the last value is whole, and not overwritten."""
+    text = data[start:stop].rstrip()
+    if not text.endswith(b",") and not data.startswith(b"]", stop):
+        return None
+    closed = text.removesuffix(b",") + b"}"
+    try:
+        event = read_event(closed, 0)
+    except (MalformedError, IncompleteError):
+        return None
+    is_whole = is_event(event.fields) and (event.fields["ph"] != "X" or "dur" in event.fields)
+    if not is_whole or event.end < len(closed):
+        return None
+    return event._replace(end=stop, notices=(*event.notices, Notice.BAD_PUNCTUATION))
 
 
 def _is_balanced(text: bytes) -> bool:
@@ -99,93 +163,10 @@ def _unreadable(end: int) -> Event:
 
 def _is_sound(data: bytes, start: int, is_last_chunk: bool) -> bool:
     try:
-        return data.startswith(b"{", start) and _is_event(read_event(data, start).fields)
+        return data.startswith(b"{", start) and is_event(read_event(data, start).fields)
     except MalformedError:
         return False
     except IncompleteError:
         if is_last_chunk:
             return False
         raise
-
-
-def _is_event(fields: dict[str, Any]) -> bool:
-    return "ph" in fields and ("ts" in fields or fields["ph"] == "M")
-
-
-def _read_loosely(body: bytes, end: int) -> Event | None:
-    """`body` is an event up to, and without, its closing brace."""
-    fields: dict[str, Any] = {}
-    args_text, notices = b"", set()
-    if body.decode(errors="replace").encode() != body:
-        notices.add(Notice.BAD_UNICODE)
-    for key, raw, is_valid in _members(body):
-        if key in fields or raw is None:
-            return None
-        text = raw.decode(errors="replace")
-        if key == "args":
-            args_text = raw.replace(b"\0", "\ufffd".encode())
-        if is_valid:
-            fields[key] = parse_text(text)
-        elif key == "args":
-            fields[key] = salvage_args(text)
-            notices.add(Notice.UNREADABLE_ARGS)
-        else:
-            fields[key] = unquote(text)
-            notices.add(Notice.UNESCAPED_TEXT)
-    if not _is_event(fields):
-        return None
-    return Event(fields, args_text, end, tuple(notices) or (Notice.UNESCAPED_TEXT,))
-
-
-def salvage_args(text: str) -> dict[str, str]:
-    """The plain strings and numbers in args that are not valid JSON. Numbers stay text."""
-    return {arg[1]: arg[3] or arg[2] for arg in _SIMPLE_ARG.finditer(text)}
-
-
-def _members(body: bytes) -> Iterator[tuple[str, bytes | None, bool]]:
-    """Each key, the text of its value (None if its end is unknown), and whether that is JSON."""
-    key = _FIRST_KEY.match(body)
-    while key and key[1]:
-        start = key.end()
-        end = _strict_end(body, start, key[1])
-        is_valid = end is not None
-        end = end or _loose_end(body, start, key[1])
-        yield key[1].decode(), body[start:end] if end else None, is_valid
-        key = _NEXT_KEY.match(body, end) if end else None
-
-
-def _strict_end(body: bytes, start: int, key: bytes) -> int | None:
-    try:
-        end = parse_at(body, start).end
-    except (MalformedError, IncompleteError):
-        return None
-    next_key = _NEXT_KNOWN_KEY if key == b"name" else _NEXT_KEY  # a name can hold `", "x": "`
-    return end if next_key.match(body, end) else None
-
-
-def _loose_end(body: bytes, start: int, key: bytes) -> int | None:
-    if key == b"args":
-        end = _ARGS_END.search(body, start)
-    elif body[start : start + 1] == b'"':
-        before_pid = _NAME_END.search(body, start + 1) if key == b"name" else None
-        end = before_pid or _STRING_END.search(body, start + 1)
-    else:  # such as a bare nan
-        following = _NEXT_KEY.search(body, start)
-        stop = following.start() if following else len(body)
-        return None if b"{" in body[start:stop] else stop
-    # The start of another event inside means that this one was overwritten or lost its end.
-    return end.start() + 1 if end and b'"ph"' not in body[start : end.start()] else None
-
-
-def unquote(text: str) -> str:
-    """If a string has any bad escape, all of its backslashes are literal."""
-    if not text.startswith('"'):
-        return text
-    inner = text[1:-1]
-    escaped = _ESCAPE_OR_BARE.sub(
-        lambda m: m[0] if len(m[0]) > 1 else json.dumps(m[0])[1:-1], inner
-    )
-    try:
-        return str(json.loads(f'"{escaped}"'))
-    except ValueError:
-        return inner

@@ -183,6 +183,7 @@ static inline void commit_row(Scanner *s, Cursor args, size_t args_size) {
 static inline int add_event(Scanner *s, const Event *event, Cursor start) {
     Row *row = reserve_row(s, event->args.size);
     if (!row || event->phase.type != PLAIN_STRING || event->phase.size != 1) return 0;
+    if (event->ts.type == ABSENT && *event->phase.at != 'M') return 0; /* it may need repair */
     row->phase = *event->phase.at, row->offset = (int32_t)(start - s->data), row->unused = 0;
     if (!read_time(&event->ts, &row->ts_ns) || !read_time(&event->dur, &row->dur_ns) ||
         !read_id(&event->id, &row->id) || (row->name = read_text(s, &event->name)) < 0 ||

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.readers.chrome.batch import MAX_EVENT_BYTES, ArgColumn, Batch
 from tb_plugin.backend.readers.chrome.chunk import ChunkReader, has_scanner
-from tb_plugin.backend.readers.chrome.envelope import MAX_ENVELOPE_BYTES, read_header, read_tail
+from tb_plugin.backend.readers.chrome.envelope import read_header, read_tail
+from tb_plugin.backend.readers.chrome.python_reader import EVENTS_KEY
 from tb_plugin.backend.readers.chrome.repair import NEXT_EVENT
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
 
 CHUNK_BYTES = 2 << 20
+_HUGE_BYTES = 1 << 20
+_HOLE = bytes(1 << 20)
 _MOST_THREADS = 16  # one thread reads and one collects, so more would only hold more chunks
 
 
@@ -42,34 +45,65 @@ class EventStream:
         self._reader = ChunkReader(arg_columns)
         self._header = read_header(source, notices)
         self.metadata: dict[str, Any] = self._header.metadata
+        self._has_second_header = False
 
     def __iter__(self) -> Iterator[tuple[int, Batch]]:
         threads = min(usable_cores(), _MOST_THREADS) if has_scanner() else 1
+        position, untaken = self._header.events_offset, b""
         with ThreadPoolExecutor(threads) as pool:
-            ahead = self._read_ahead(pool, 2 * threads)
-            position, untaken = self._header.events_offset, b""
-            for guess, reading in ahead:
+            for guess, reading in self._read_ahead(pool, 2 * threads):
                 if position == guess.offset:
                     chunk, batch = guess, reading.result()
                 else:  # the guessed boundary lay inside an event
                     reading.cancel()
+                    if self._skips_hole(guess, position, untaken):
+                        position += guess.stop
+                        continue
                     chunk = _starting_at(guess, position, untaken)
+                    if _can_wait(chunk, untaken):
+                        untaken = chunk.data[: chunk.stop]
+                        continue
                     batch = self._reader.read(*chunk[1:])
                 self._notices.merge(batch.notices, chunk.offset)
+                for list_end in batch.list_ends:
+                    self._take_metadata(list_end, 0, Notices())
                 yield chunk.offset, batch
                 position, untaken = chunk.offset + batch.end, chunk.data[batch.end : chunk.stop]
-                if untaken.startswith(b"]"):
-                    later = (following.data[: following.stop] for following, _ in ahead)
-                    self._read_tail(chain([untaken], later), position)
-                    return
                 if len(untaken) > MAX_EVENT_BYTES:
-                    limit = f"{MAX_EVENT_BYTES >> 20} MiB"
-                    raise FormatError(f"the event at byte {position:,} does not end within {limit}")
-        # The format lets a bare array stay open.
-        if untaken.strip() or not self._header.is_bare_array or self._source.is_cut:
+                    break
+        self._finish(position, untaken)
+
+    def _finish(self, position: int, untaken: bytes) -> None:
+        is_too_long = len(untaken) > MAX_EVENT_BYTES
+        if untaken.startswith(b"]"):
+            self._take_metadata(untaken, position, Notices() if is_too_long else self._notices)
+            if is_too_long:
+                self._notices.add(Notice.LONG_TAIL, position + MAX_EVENT_BYTES)
+        elif is_too_long:
+            raise FormatError(
+                f"the event at byte {position:,} does not end within {MAX_EVENT_BYTES >> 20} MiB, "
+                "which is the limit"
+            )
+        elif untaken.strip() or not self._header.is_bare_array or self._source.is_cut:
+            # The format lets a bare array stay open.
             self._notices.add(Notice.CUT_FILE, position + len(untaken))
-        if not self._source.is_cut:
-            self._source.add_notices(self._notices)
+            if self._source.is_cut:
+                return
+        self._source.add_notices(self._notices)
+
+    def _take_metadata(self, tail: bytes, offset: int, notices: Notices) -> None:
+        """A second rank or time base is another writer's, and so is all after a second header."""
+        later = read_tail(tail, offset, self._header.is_bare_array, notices)
+        if not self._has_second_header:
+            self.metadata = later | self.metadata
+        self._has_second_header |= bool(EVENTS_KEY.search(tail))
+
+    def _skips_hole(self, guess: _Chunk, position: int, untaken: bytes) -> bool:
+        """A file that one writer truncates under another reads as zeros, perhaps for gigabytes."""
+        if not untaken.endswith(_HOLE) or guess.is_last or guess.data.strip(b"\0"):
+            return False
+        self._notices.add(Notice.HOLE, position + len(untaken.rstrip(b"\0")))
+        return True
 
     def _read_ahead(
         self, pool: ThreadPoolExecutor, depth: int
@@ -92,19 +126,6 @@ class EventStream:
             offset, carried = offset + stop, data[stop:]
         yield _Chunk(offset, carried, len(carried), is_last=True)
 
-    def _read_tail(self, pieces: Iterator[bytes], offset: int) -> None:
-        tail = bytearray()
-        for piece in pieces:
-            tail += piece
-            if len(tail) > MAX_ENVELOPE_BYTES:
-                raise FormatError(
-                    f"the event list closes at byte {offset:,}, and more than "
-                    f"{MAX_ENVELOPE_BYTES >> 20} MiB follow. Were two traces written to one path?"
-                )
-        later = read_tail(bytes(tail), offset, self._header.is_bare_array, self._notices)
-        self.metadata = later | self.metadata  # a second rank or time base is another writer's
-        self._source.add_notices(self._notices)
-
 
 def _guess_boundary(data: bytes) -> int:
     """Where an event near the end seems to start. A name can hold the same bytes."""
@@ -117,3 +138,9 @@ def _guess_boundary(data: bytes) -> int:
 def _starting_at(guess: _Chunk, position: int, untaken: bytes) -> _Chunk:
     data = untaken + guess.data[max(0, position - guess.offset) :]
     return _Chunk(position, data, max(0, guess.offset + guess.stop - position), guess.is_last)
+
+
+def _can_wait(chunk: _Chunk, untaken: bytes) -> bool:
+    """A huge event is tried again only at each doubling, which keeps its cost linear."""
+    is_huge = _HUGE_BYTES < len(untaken) <= chunk.stop <= MAX_EVENT_BYTES
+    return is_huge and not chunk.is_last and chunk.stop.bit_length() == len(untaken).bit_length()

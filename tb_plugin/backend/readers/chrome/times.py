@@ -30,8 +30,7 @@ def settle_times(raw: RawTrace, is_instant: Bools, is_marker: Bools, notices: No
     ts_ns, reading_ts_ns, phase = events["ts_ns"], readings["ts_ns"], events["phase"]
 
     def count(notice: Notice, table: Columns, rows: Bools | Ints) -> None:
-        if len(offsets := table["offset"][rows]):
-            notices.add(notice, int(offsets.min()), len(offsets))
+        notices.add_each(notice, table["offset"][rows])
 
     keeps, keeps_reading = ts_ns != MISSING, reading_ts_ns != MISSING
     next_ns = min(

@@ -5,7 +5,7 @@ import re
 
 import orjson
 
-from tb_plugin.backend.readers.chrome.repair import unquote
+from tb_plugin.backend.readers.chrome.loose import unquote
 
 # The keys round a name are better evidence of its ends than its quotes are.
 _NAME = re.compile(
