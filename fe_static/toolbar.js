@@ -60,7 +60,8 @@ export class Toolbar {
       spans.map((each) => [each.id, `${each.span} of ${spans.length}${failureMark(each)}`]),
       trace?.id,
     );
-    const shown = view === TIMELINE || PAGES[view].isOfTrace ? trace : undefined;
+    const { isOfTrace, urlKeys } = PAGES[view] ?? {};
+    const shown = view === TIMELINE || isOfTrace || urlKeys?.includes("trace") ? trace : undefined;
     this.#worker.root.hidden = !shown;
     this.#span.root.hidden = !shown || spans.length < 2;
     this.#synthetic.hidden = !(shown ? [shown] : (run?.traces ?? [])).some((t) => t.synthetic);

@@ -83,7 +83,7 @@ export class TraceView {
 }
 
 /** @param {string[]} warnings */
-function listWarnings(warnings) {
+export function listWarnings(warnings) {
   return element(
     "details",
     { className: "notices", open: true },
