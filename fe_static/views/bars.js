@@ -80,14 +80,15 @@ function describeHidden(row) {
  * @param {(row: TableRow) => Segment[]} segmentsOf
  * @param {(row: TableRow) => string} describe
  * @param {(row: TableRow) => void} open
+ * @param {string} [unit] of the segments, where they are not times
  */
-export function barChart(rows, name, segmentsOf, describe, open) {
+export function barChart(rows, name, segmentsOf, describe, open, unit = "us") {
   const totalUs = (/** @type {TableRow} */ row) =>
     segmentsOf(row).reduce((sum, s) => sum + s.timeUs, 0);
   const longestUs = Math.max(...rows.map(totalUs)) || 1;
   const lines = rows.flatMap((row) => {
     const segments = segmentsOf(row).map((segment) => {
-      const [time, share] = [formatValue(segment.timeUs, "us"), segment.timeUs / longestUs];
+      const [time, share] = [formatValue(segment.timeUs, unit), segment.timeUs / longestUs];
       const part = element("span", { title: `${segment.name}: ${time}` });
       if (segmentsOf(row).length > 1) part.append(element("small", {}, time));
       Object.assign(part.style, { width: `${100 * share}%`, background: segment.css });

@@ -21,6 +21,8 @@ import { ranksSuffice } from "./parts.js";
  * @property {Record<string, string>} [names] columns of long names, and their events' kind
  * @property {(row: TableRow, context: Context) => Promise<Node[]>} [detail] opens under a row
  * @property {(row: TableRow, context: Context) => void} [open] instead of the usual link
+ * @property {Record<string, (row: TableRow) => HTMLElement>} [cells] by column, instead of the usual
+ * @property {Parameters} [browsing] sent only while nothing is sorted or filtered, and not for CSV
  * @property {number} [pageRows]
  * @property {boolean} [explainsAbsence] shows its own notes; otherwise it hides when empty
  */
@@ -69,7 +71,8 @@ export class TableSection {
     const load = ++this.#loads;
     const paging = { offset: this.#offset, limit: pageRows };
     this.root.ariaBusy = "true";
-    const table = await this.#context.table(view, { ...this.#parameters, ...paging });
+    const browsing = this.#order.sort || this.#filter.value ? {} : this.#options.browsing;
+    const table = await this.#context.table(view, { ...this.#parameters, ...browsing, ...paging });
     if (load !== this.#loads) return;
     this.root.ariaBusy = "false";
     if (table && !table.rows.length && this.#offset)
@@ -138,7 +141,9 @@ export class TableSection {
       { className: "link", title: "On the timeline", onclick },
       "Show",
     );
-    const cells = columns.map((column) => cell(column, row[column.name], names?.[column.name]));
+    const cells = columns.map(
+      (c) => this.#options.cells?.[c.name]?.(row) ?? cell(c, row[c.name], names?.[c.name]),
+    );
     const line = element("tr", {}, ...cells);
     if (hasLinks || detail) {
       const opener = detail && this.#opener(line, () => detail(row, this.#context));
