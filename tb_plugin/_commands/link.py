@@ -1,11 +1,86 @@
 """Link an execution trace to its Kineto trace."""
 
 import argparse
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tb_plugin._commands.terminal import progress_bar, say, write_file
+from tb_plugin._commands.traces import add_cache_flag, load_traces
+from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.errors import TraceError, describe_os_error
+from tb_plugin.backend.linking import link
+from tb_plugin.backend.linking.result import Coverage
+from tb_plugin.backend.linking.writers import converter_warnings, write_chakra, write_param
+from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.store.execution_trace import open_et
+
+_EXTENSIONS = re.compile(r"(?<=.)(?:\.json)?(?:\.gz|\.zst)?$", re.IGNORECASE)
+_METHODS = {"id": "by id", "exact": "by exact order", "approximate": "approximately"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    add = parser.add_argument
+    add("--et-file", type=Path, required=True, metavar="ET", help="the execution trace")
+    add("--kineto-file", type=Path, required=True, metavar="TRACE", help="the profiler's trace")
+    add(
+        "--annotation",
+        metavar="NAME",
+        help="a part of the name of an operator that ends each iteration (default: find them)",
+    )
+    add(
+        "--exact-match",
+        action="store_true",
+        help="link by id or by exact order only, or fail with the first difference",
+    )
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="where to write, with gzip if it ends in .gz (default: NAME_plus.json beside the ET)",
+    )
+    add("--format", choices=("param", "chakra"), default="param", help="(default: param)")
+    add_cache_flag(parser)
 
 
 def run(flags: argparse.Namespace) -> int:
-    raise NotImplementedError
+    cache, et_path, trace_path = Cache(flags.cache_dir), flags.et_file, flags.kineto_file
+    with progress_bar(et_path.name) as on_progress:
+        open_et(et_path, cache, on_progress)
+    traces, _ = load_traces([trace_path], cache, find=lambda path: [path])
+    if not traces:
+        return 1
+    output = flags.output or et_path.with_name(f"{_EXTENSIONS.sub('', et_path.name, 1)}_plus.json")
+    linked = link(et_path, trace_path, cache, annotation=flags.annotation, exact=flags.exact_match)
+    pieces, warnings = write_param(linked), linked.coverage.warnings
+    if flags.format == "chakra":
+        pieces = write_chakra(linked, trace := traces[0].open())
+        warnings = warnings + converter_warnings(linked, trace)
+    try:
+        if output.exists() and any(map(output.samefile, (et_path, trace_path))):
+            raise TraceError(output, "is one of the inputs. Give --output another file")
+        write_file(output, pieces)
+    except OSError as error:
+        raise TraceError(output, describe_os_error(error)) from error
+    for warning in warnings:
+        say(f"{printable(et_path)}: warning: {warning}")
+    for line in _summary(linked.coverage):
+        say(line)
+    say(f"Wrote {printable(output)}")
+    return 0
+
+
+def _summary(coverage: Coverage) -> Iterator[str]:
+    methods = ", ".join(f"{n:,} {_METHODS[method]}" for method, n in coverage.by_method.items())
+    permille = 1000 * coverage.linked // coverage.operators  # so only all of them make 100%
+    yield (
+        f"Linked {coverage.linked:,} of {coverage.operators:,} operators ({permille / 10:g}%): "
+        f"{methods}"
+    )
+    for reason, count in coverage.by_reason.items():
+        yield f"  {count:,} unlinked: {reason}"
+    if coverage.edit_distance is not None:
+        yield f"Edit distance: {coverage.edit_distance:,}"
+    if coverage.iterations > 1:
+        yield f"{coverage.iterations:,} iterations fit. One was chosen by {coverage.chosen_by}"

@@ -7,12 +7,13 @@ import numpy as np
 from tb_plugin.backend.linking import places
 from tb_plugin.backend.linking.approximate import Locate, approximate
 from tb_plugin.backend.linking.cuts import Cuts, find_cuts
-from tb_plugin.backend.linking.exact import BOOKKEEPING, Order
+from tb_plugin.backend.linking.exact import Order
+from tb_plugin.backend.linking.names import BOOKKEEPING
 from tb_plugin.backend.linking.pairs import Pairs
 from tb_plugin.backend.linking.places import Place
 from tb_plugin.backend.linking.result import Method, MismatchError, Reason
 from tb_plugin.backend.linking.sides import Operators, Sides
-from tb_plugin.backend.linking.verdict import judge, link_strays
+from tb_plugin.backend.linking.verdict import is_other_iteration, judge, link_strays
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _LEAST_SHARED = 0.25  # of a thread's operators, by name, for another to be its counterpart
@@ -32,6 +33,11 @@ def link_by_order(sides: Sides, nodes: int, annotation: str | None, exact: bool)
     if not exact:
         link_strays(sides, pairs, threads.free)
     judge(sides, pairs)
+    if sides.is_same_process and is_other_iteration(sides, pairs):
+        pairs.warnings.append(
+            "Sequence numbers differ, so the times are of another iteration than the one that the "
+            "execution trace recorded."
+        )
     return pairs
 
 
@@ -187,4 +193,5 @@ class _Threads:
             place = self._expected_place(operators.row, theirs.operators.row)
         i, j = ours.first_difference(theirs, ours.start_at(theirs, place) if place else None)
         there = "has ended" if j is None else f"has {sides.describe_event(theirs.operators, j)}"
-        return f"the first difference is at {sides.describe_node(operators, i)}, where the trace {there}"
+        node = sides.describe_node(operators, i)
+        return f"the first difference is at {node}, where the trace {there}"

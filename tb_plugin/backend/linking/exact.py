@@ -2,17 +2,14 @@
 
 from bisect import bisect_left
 from functools import cached_property
-from os.path import commonprefix
 
 import numpy as np
+from rapidfuzz.distance import Prefix
 
 from tb_plugin.backend.linking.places import Place
 from tb_plugin.backend.linking.repeats import occurrences
 from tb_plugin.backend.linking.sides import Operators, as_text
 from tb_plugin.sampler.arrays import NO_ROW, Ints
-
-# Whether each file has these depends on when its recording started and stopped.
-BOOKKEEPING = ("ProfilerStep#*", "## process_group:init ##")
 
 
 class Order:
@@ -69,6 +66,6 @@ class Order:
             lengths = range(1, len(self) + 1)
             longest = bisect_left(lengths, True, key=lambda n: self.text[:n] not in theirs.text)
             start = theirs.text.find(self.text[:longest])
-        same = len(commonprefix([self.text[:-1], theirs.text[start : start + len(self)]]))
+        same = Prefix.similarity(self.text[:-1], theirs.text[start : start + len(self)])
         is_over = start + same >= len(theirs)
         return int(self.kept[same]), None if is_over else int(theirs.kept[start + same])

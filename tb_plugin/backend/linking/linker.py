@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tb_plugin.backend.analysis.columns import processes_of
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.linking.by_id import link_by_id
 from tb_plugin.backend.linking.by_order import link_by_order
@@ -22,6 +23,7 @@ from tb_plugin.backend.linking.result import (
     Reason,
 )
 from tb_plugin.backend.linking.sides import Sides, read_sides
+from tb_plugin.backend.model import GPU_WORK, is_kind
 from tb_plugin.backend.store.cache import Cache, OnProgress
 from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.execution_trace import ET_VERSION, StoredEt, open_et
@@ -104,6 +106,14 @@ def _check_other_process(et: StoredEt, trace: StoredTrace, sides: Sides, exact: 
     ranks = et.facts.rank, trace.facts.rank
     if None not in ranks and ranks[0] != ranks[1]:
         raise MismatchError(f"the execution trace is of rank {ranks[0]}, the trace of {ranks[1]}")
+    work = np.flatnonzero(is_kind(trace.events.kind, GPU_WORK))
+    gpus = [trace.processes[at].pid for at in np.unique(processes_of(trace, work))]
+    is_elsewhere = et.facts.gpus and gpus and set(gpus).isdisjoint(map(str, et.facts.gpus))
+    if is_elsewhere and trace.facts.rank is not None and ranks[0] is None:
+        raise MismatchError(
+            f"they are of different ranks: {_processes(et, sides)}; and the first uses GPU "
+            f"{et.facts.gpus[0]}, the second GPU {gpus[0]}"
+        )
     if exact:
         raise MismatchError(f"no exact match: {_processes(et, sides)}")
 

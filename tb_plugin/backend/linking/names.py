@@ -9,6 +9,10 @@ import numpy as np
 
 from tb_plugin.sampler.arrays import Ints
 
+GROUPS_NOTE = "## process_group:init ##"  # PyTorch adds it where an ET starts
+# Whether each file has these depends on when its recording started and stopped.
+BOOKKEEPING = ("ProfilerStep#*", GROUPS_NOTE)
+
 _ITERATION_NUMBER = re.compile(
     r"((?:ProfilerStep|(?<![a-z])(?:step|iter|iteration))[ #_:=]*)[0-9]+(?![0-9a-z])", re.IGNORECASE
 )

@@ -1,13 +1,17 @@
 """The trace's other iterations: the places where the linked operators run again."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import UNKNOWN
+from tb_plugin.backend.linking.names import GROUPS_NOTE
 from tb_plugin.backend.linking.sides import Sides
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.forest import positions_in
+
+_MOST_DRIFT = 0.1  # of an iteration's operators
 
 
 class Spread(NamedTuple):
@@ -32,7 +36,11 @@ class _Stretch(NamedTuple):
 def find_spread(sides: Sides, event: Ints) -> Spread:
     """An iteration counts if its longest thread runs the same names as the linked one."""
     spread = Spread(np.zeros(len(event), np.int32), *np.full((3, len(event)), UNKNOWN))
-    main, *rest = _stretches(sides, event)
+    once = [at for at, name in enumerate(sides.names) if name == GROUPS_NOTE]
+    sides = replace(sides, trace=[each.only(~np.isin(each.name, once)) for each in sides.trace])
+    if not (stretches := _stretches(sides, event)):
+        return spread
+    main, *rest = stretches
     iterations = _repeats(sides, main)
     for stretch in [main, *rest] if len(iterations) else []:
         starts = iterations if stretch is main else _alongside(sides, stretch, main, iterations)
@@ -87,4 +95,8 @@ def _alongside(sides: Sides, stretch: _Stretch, main: _Stretch, iterations: Ints
     expected = np.searchsorted(start_ns, main_ns[iterations + meeting]) - lead
     nearest = np.searchsorted(repeats, expected - stretch.length // 2)
     found = np.append(repeats, 2 * len(start_ns) + stretch.length)[nearest]
-    return np.unique(found[found <= expected + stretch.length // 2])
+    is_near = found <= expected + stretch.length // 2
+    found, iterations = found[is_near], iterations[is_near]
+    # A thread of a pool may do like work at another point of the iteration.
+    met = np.searchsorted(main_ns, start_ns[found], "right") - 1 - iterations
+    return np.unique(found[abs(np.maximum(met, 0) - meeting) <= _MOST_DRIFT * main.length + 1])

@@ -32,6 +32,16 @@ def link_strays(sides: Sides, pairs: Pairs, free: list[Operators]) -> None:
             pairs.add(ours, theirs[np.argsort(start_ns[theirs])], Method.APPROXIMATE)
 
 
+def is_other_iteration(sides: Sides, pairs: Pairs) -> bool:
+    sequence_of_event = np.full(len(sides.events.kind) + 1, -1)
+    events, event_sequences = Operators.joined(sides.trace, "row", "sequence")
+    sequence_of_event[events] = event_sequences
+    rows, ours = Operators.joined(sides.et, "row", "sequence")
+    theirs = sequence_of_event[pairs.event[rows]]
+    is_known = (ours >= 0) & (theirs >= 0)
+    return bool(2 * np.sum(is_known & (ours != theirs)) > is_known.sum())
+
+
 def judge(sides: Sides, pairs: Pairs) -> None:
     """Finds the edit distance, and refuses files that have too little in common."""
     is_used = np.zeros(len(sides.events.kind), bool)

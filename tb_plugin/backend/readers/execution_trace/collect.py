@@ -13,7 +13,7 @@ import zstandard
 from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.model import ArgsBlocks
 from tb_plugin.backend.readers.execution_trace import schemas
-from tb_plugin.backend.readers.execution_trace.header import Header, identify
+from tb_plugin.backend.readers.execution_trace.header import Header, find_gpus, identify
 from tb_plugin.backend.readers.execution_trace.model import EtColumns, EtFacts, Nodes, Tensors
 from tb_plugin.backend.readers.execution_trace.stream import CHUNK_BYTES, NodeStream
 from tb_plugin.backend.readers.source import open_source
@@ -21,6 +21,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, prefix_sums
 
 _FRAME = re.compile(r"\[pytorch\|profiler\|execution_(?:graph|trace)\|(process|thread)\]")
 _NODES_A_BLOCK = 256
+_MOST_LIFTS = 8
 _NODE_FIELDS, _TENSOR_FIELDS = 9, 8
 
 
@@ -49,6 +50,7 @@ def read(
     metadata, closing = stream.header.metadata, stream.closing_metadata
     facts = EtFacts(
         **identify(Header(closing | metadata, stream.header.rest))._asdict(),
+        gpus=find_gpus(stream.header),
         metadata=metadata,
         closing_metadata=closing,
         warnings=list(_warnings(stream, nodes, orphans)),
@@ -149,10 +151,16 @@ def _find_tensors(value: Any, place: tuple[int, int, int], found: list[int]) -> 
 
 
 def _find_parents(ids: Ints, parent_ids: Ints) -> Ints:
-    """Only an earlier node can be a parent, which rules out cycles."""
-    row = np.searchsorted(ids, parent_ids)
-    is_found = (row < np.arange(len(ids))) & (ids.take(row, mode="clip") == parent_ids)
-    return np.where(is_found, row, NO_ROW).astype(np.int32)
+    """Only an earlier node can be a parent, which rules out cycles.
+
+    An asynchronous call can name a later one, and then gets that one's earlier ancestor.
+    """
+    row, own = np.searchsorted(ids, parent_ids), np.arange(len(ids))
+    parent = np.where(ids.take(row, mode="clip") == parent_ids, row, NO_ROW)
+    for _ in range(_MOST_LIFTS):
+        late = np.flatnonzero(parent > own)
+        parent[late] = parent[parent[late]]
+    return np.where(parent < own, parent, NO_ROW).astype(np.int32)
 
 
 def _thread_nodes(rows: Ints, thread: Ints, is_thread: Bools) -> Ints:

@@ -17,6 +17,7 @@ _NODE_KEY = re.compile(rb'"(?:rf_id|ctrl_deps)"')
 _RANK = re.compile(
     rb'\[\s*"0"\s*,\s*"default_pg"\s*\]\s*,\s*([0-9]{1,9})\s*,\s*"_?(?:all|reduce_scatter)'
 )
+_GPU = re.compile(rb'[0-9],\s*"cuda:([0-9]{1,4})"\s*\]')
 
 
 class EtIdentity(NamedTuple):
@@ -51,6 +52,11 @@ def identify(header: Header) -> EtIdentity:
         pid if type(pid) is int else None,
         int(rank[1]) if rank else None,
     )
+
+
+def find_gpus(header: Header) -> list[int]:
+    """The numbers of those that hold the first nodes' tensors."""
+    return sorted(set(map(int, _GPU.findall(header.rest))))
 
 
 def read_header(source: Source) -> Header:

@@ -47,6 +47,7 @@ class EtFacts:
     schema: str
     pid: int | None
     rank: int | None
+    gpus: list[int]  # those that its first nodes use
     metadata: dict[str, Any]  # the top-level keys before the nodes
     closing_metadata: dict[str, Any]  # and those after them
     warnings: list[str]
