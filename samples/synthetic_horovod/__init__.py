@@ -1,0 +1,1 @@
+"""A simulated Horovod job, and writers of its timeline and its Nsight Systems export."""
