@@ -21,6 +21,7 @@ export const COMMUNICATION_PAGES = {
     sections: [
       bandwidthChart,
       { view: "collective-groups", title: "By type, group and size", hidden: ["file"] },
+      { view: "tensors", title: "Each tensor", explainsRows: true },
       { view: "collectives", title: "Each call", hidden: ["name", "seq", "dtype", "caveat"] },
       { view: "nccl-tests", title: "nccl-tests", pageRows: 10, explainsAbsence: true },
     ],

@@ -25,6 +25,7 @@ import { ranksSuffice } from "./parts.js";
  * @property {Parameters} [browsing] sent only while nothing is sorted or filtered, and not for CSV
  * @property {number} [pageRows]
  * @property {boolean} [explainsAbsence] shows its own notes; otherwise it hides when empty
+ * @property {boolean} [explainsRows] shows its own notes, and still hides when empty
  */
 
 const TYPING_PAUSE_MS = 150;
@@ -100,8 +101,8 @@ export class TableSection {
 
   /** @param {TableReply} table */
   #show(table) {
-    const { explainsAbsence, variants, pageRows } = this.#options;
-    const notes = explainsAbsence ? table.notes : [];
+    const { explainsAbsence, explainsRows, variants, pageRows } = this.#options;
+    const notes = explainsAbsence || (explainsRows && table.unfiltered) ? table.notes : [];
     const isFirstVariant = this.#variant === Object.keys(variants ?? {})[0];
     if (!table.unfiltered && !notes.length && isFirstVariant) return fill(this.root);
     const focused = this.root.querySelector("button:focus")?.textContent;

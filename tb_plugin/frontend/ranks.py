@@ -55,7 +55,7 @@ class RankQueries:
             trace = asked.catalog.open(entry) if entry.id in shown else None
             return {
                 "trace": entry.id,
-                "label": _label(entry),
+                "label": _label(entry) if call.member.number is None else call.member.label,
                 "id": call.event,
                 "start_ns": call.start_ns,
                 "duration_ns": call.duration_ns,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.sampler.arrays import Ints, prefix_sums
+from tb_plugin.sampler.arrays import Ints, prefix_sums, sum_by
 
 
 @dataclass(frozen=True)
@@ -80,3 +80,12 @@ class Coverage:
             time_ns - self.start_ns[last], 0, length_ns
         )
         return before_ns
+
+
+def union_lengths(group: Ints, start_ns: Ints, end_ns: Ints, groups: int) -> Ints:
+    """Equals the `total_ns` of each group's `Coverage.union`."""
+    start_ns, end_ns = (times[np.lexsort((times, group))] for times in (start_ns, end_ns))
+    group = np.sort(group)
+    follows = np.flatnonzero(group[1:] == group[:-1]) + 1
+    start_ns[follows] = np.maximum(start_ns[follows], end_ns[follows - 1])
+    return sum_by(group, end_ns - start_ns, groups)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tb_plugin.backend.args import FUSED_TENSORS, MESSAGE_BYTES, TENSOR_NAMES
+
 # The first that matches wins. Spelt as nccl-tests spells them.
 _TYPES = [
     (kind, re.compile(pattern, re.IGNORECASE))
@@ -16,11 +18,11 @@ _TYPES = [
         ("broadcast", r"broadcast"),
         ("barrier", r"barrier"),
         ("sendrecv", r"send_?recv"),
-        ("send", r"(^|:)i?send"),
-        ("recv", r"(^|:)i?recv"),
-        ("reduce", r"(^|:|Kernel_)_?reduce"),
-        ("gather", r"(^|:)gather"),
-        ("scatter", r"(^|:)scatter"),
+        ("send", r"(^|:|^nccl)i?send"),
+        ("recv", r"(^|:|^nccl)i?recv"),
+        ("reduce", r"(^|:|^nccl|Kernel_)_?reduce"),
+        ("gather", r"(^|:|^nccl)gather"),
+        ("scatter", r"(^|:|^nccl)scatter"),
     )
 ]
 # Each dtype's size, and its spellings in `dtype` and `Input type`.
@@ -47,12 +49,16 @@ _DTYPE_OF_SPELLING = {
     for spelling in spellings.split(",")
 }
 BACKEND_CALL = re.compile(r"^(nccl|rccl|gloo):")
-PLUMBING = re.compile(r"^(nccl:|rccl:|gloo:|c10d::|record_param_comms$)")
+# The last are NCCL's own ranges, such as ncclGroupEnd.
+PLUMBING = re.compile(
+    r"^(nccl:|rccl:|gloo:|c10d::|record_param_comms$|nccl(?!Dev|Kernel)[A-Z]\w+$)"
+)
 _KEYS = frozenset(
     {
         *("Collective name", "In msg nelems", "Out msg nelems", "dtype", "Seq"),
         *("Process Group Name", "Process Group ID", "Process Group Ranks", "Group size"),
         *("Src Rank", "Dst Rank", "Input Dims", "Input type"),
+        *(*MESSAGE_BYTES.keys, *TENSOR_NAMES.keys, *FUSED_TENSORS.keys),
     }
 )
 
@@ -83,6 +89,9 @@ class Description(NamedTuple):
     dtype: str | None
     bytes: int | None  # the whole buffer, as nccl-tests counts it
     peer: int | None
+    tensors: str | None = None  # their names, where the trace gives them
+    fused: int | None = None  # how many, where Horovod's coordinator timed it for the whole job
+    is_request: bool = False  # timed from its enqueue, so it overlaps others and any kernel of its
 
     @property
     def on_cpu(self) -> bool:
@@ -123,6 +132,7 @@ def describe(
     if not elements or not item_bytes:
         elements, spelling = _from_shapes(collective, ranks, calls, sources)
         dtype, item_bytes = _dtype(spelling) if spelling else (dtype, item_bytes)
+    size_bytes = _count(args.get(MESSAGE_BYTES.keys[0])) or elements * item_bytes
     peer_key = {"send": "Dst Rank", "recv": "Src Rank"}.get(collective or "", "")
     return Description(
         name=own.name,
@@ -134,8 +144,10 @@ def describe(
         members=_text(args.get("Process Group Ranks")),
         ranks=ranks,
         dtype=dtype,
-        bytes=elements * item_bytes if 0 < elements * item_bytes < 2**63 else None,
+        bytes=size_bytes if 0 < size_bytes < 2**63 else None,
         peer=_count(args.get(peer_key)),
+        tensors=_text(args.get(TENSOR_NAMES.keys[0])),
+        fused=_count(args.get(FUSED_TENSORS.keys[0])),
     )
 
 

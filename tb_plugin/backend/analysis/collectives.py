@@ -1,4 +1,4 @@
-"""Finds a trace's collectives: communication kernels, and gloo's calls on the CPU."""
+"""Finds a trace's collectives: communication kernels, and calls that are timed on the host."""
 
 import re
 from collections import defaultdict
@@ -36,6 +36,7 @@ class Collectives:
 
     event: Ints
     process: Ints
+    member: Ints  # as in `Thread`
     start_ns: Ints
     duration_ns: Ints
     step: Ints  # the one that launched it
@@ -51,28 +52,39 @@ def find_communication(trace: Columns, operators: Ints) -> Ints:
     kernels = np.flatnonzero(events.kind == Kind.KERNEL)
     is_named = names_match(trace, kernels, communication_pattern())
     on_gpu = kernels[is_named | (events.collective[kernels] != NO_STRING)]
-    return _in_time_order(
-        trace, np.append(on_gpu, operators[names_match(trace, operators, CPU_COLLECTIVE)])
-    )
+    on_host = events.kind[operators] == Kind.HOST_COLLECTIVE
+    on_host |= names_match(trace, operators, CPU_COLLECTIVE)
+    return _in_time_order(trace, np.append(on_gpu, operators[on_host]))
 
 
 def describe_collectives(trace: Columns, rows: Ints, operators: Ints, steps: Steps) -> Collectives:
     events = trace.events
     on_cpu = events.kind[rows] != Kind.KERNEL
     parent, launch = events.parent[rows], np.where(on_cpu, rows, events.launch[rows])
-    for position, request in _gloo_requests(trace, rows, np.flatnonzero(on_cpu), operators).items():
+    of_gloo = np.flatnonzero(on_cpu & (events.kind[rows] != Kind.HOST_COLLECTIVE))
+    for position, request in _gloo_requests(trace, rows, of_gloo, operators).items():
         parent[position] = launch[position] = request
     launch = np.where(launch == NO_ROW, parent, launch)
     launch_ns, is_launched = events.start_ns[launch], launch != NO_ROW
     described, seq = _describe_all(trace, rows, _sources(trace, rows, parent))
     positions = {what: position for position, what in enumerate(dict.fromkeys(described))}
+    member_of_thread = np.array([thread.member for thread in trace.threads], np.int32)
+    member = member_of_thread[events.thread[rows]]
+    step, after_step = np.full((2, len(rows)), UNKNOWN)
+    for each in np.unique(member).tolist():
+        is_its = member_of_thread[events.thread[steps.event]] == each
+        own_steps = Steps(*[column[is_its] for column in vars(steps).values()])
+        asking = is_launched & (member == each)
+        step[asking] = own_steps.at(launch_ns[asking])
+        after_step[asking] = own_steps.last_begun(launch_ns[asking])
     return Collectives(
         event=rows,
         process=processes_of(trace, rows),
+        member=member,
         start_ns=events.start_ns[rows],
         duration_ns=events.duration_ns[rows],
-        step=np.where(is_launched, steps.at(launch_ns), UNKNOWN),
-        after_step=np.where(is_launched, steps.last_begun(launch_ns), UNKNOWN),
+        step=step,
+        after_step=after_step,
         seq=np.array(seq, np.int64),
         description=np.array([positions[what] for what in described], np.int64),
         descriptions=list(positions),
@@ -151,9 +163,11 @@ def _describe_all(
     ]
     known: dict[Hashable, Description] = {}
     described = []
-    for chain, stream, in_graph in zip(chains, streams, in_graphs, strict=True):
-        key = stream, in_graph, *[source.key() for source in chain]
+    on_hosts = (events.kind[rows] == Kind.HOST_COLLECTIVE).tolist()
+    for chain, stream, in_graph, on_host in zip(chains, streams, in_graphs, on_hosts, strict=True):
+        key = stream, in_graph, on_host, *[source.key() for source in chain]
         if key not in known:
-            known[key] = describe(chain, group, stream, in_graph)
+            what = describe(chain, group, stream, in_graph)
+            known[key] = what._replace(is_request=on_host and what.fused is None)
         described.append(known[key])
     return described, [UNKNOWN if (seq := seq_of(chain)) is None else seq for chain in chains]

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -14,19 +14,25 @@ from tb_plugin.backend.analysis.collectives import (
     describe_collectives,
     find_communication,
 )
+from tb_plugin.backend.analysis.negotiations import Lateness, Negotiations, find_negotiations
 from tb_plugin.backend.analysis.overlap import Device, States, find_devices
 from tb_plugin.backend.analysis.parts import Parts, find_parts
 from tb_plugin.backend.analysis.steps import Steps, find_steps
 from tb_plugin.backend.communication import communication_pattern
-from tb_plugin.backend.model import OPERATORS, is_kind
+from tb_plugin.backend.model import OPERATORS, Kind, is_kind
 from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 3
+SUMMARY_VERSION = 4
 
 _COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
+
+
+class MemberFacts(NamedTuple):
+    rank: int | None
+    device: int | None
 
 
 def summary_variant() -> str:
@@ -50,7 +56,19 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     for name in _COLLECTIVE_COLUMNS:
         out.add_array(f"collectives.{name}", getattr(collectives, name))
     out.add_document("descriptions", collectives.descriptions)
+    out.add_document("members", _find_members(trace, devices))
+    out.add_document("negotiations", find_negotiations(trace))
+    out.add_document("has_tensors", bool((trace.events.kind == Kind.TENSOR_PHASE).any()))
     out.finish()
+
+
+def _find_members(trace: StoredTrace, devices: list[Device]) -> list[tuple[int, MemberFacts]]:
+    gpus = {device.process: device.number for device in devices}
+    members: dict[int, MemberFacts] = {}
+    for thread in trace.threads:
+        if thread.member not in members or gpus.get(thread.process) is not None:
+            members[thread.member] = MemberFacts(thread.rank, gpus.get(thread.process))
+    return list(members.items())
 
 
 def _add_coverages(out: ContainerWriter, prefix: str, coverages: States | Parts) -> None:
@@ -83,6 +101,27 @@ class Summary:
     @cached_property
     def parts(self) -> Parts:
         return Parts(*self._coverages("parts", Parts._fields))
+
+    @property
+    def members(self) -> dict[int, MemberFacts]:
+        """By `Thread.member`."""
+        return {number: MemberFacts(*row) for number, row in self._container.document("members")}
+
+    @property
+    def negotiations(self) -> Negotiations:
+        total, with_ranks, ranks = self._container.document("negotiations")
+        return Negotiations(total, with_ranks, [Lateness(*row) for row in ranks])
+
+    @property
+    def has_tensors(self) -> bool:
+        return bool(self._container.document("has_tensors"))
+
+    @property
+    def shows_only_communication(self) -> bool:
+        """As Horovod's timeline does. Nothing then says what hides it."""
+        if any(device.number is not None for device in self.devices):
+            return False
+        return self.has_tensors or any(what.is_request for what in self.collectives.descriptions)
 
     def _states(self, device: int) -> States:
         return States(*self._coverages(f"{device}", States._fields))

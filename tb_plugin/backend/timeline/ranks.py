@@ -36,8 +36,9 @@ class Alignment(NamedTuple):
 
 class MatchedRun:
     def __init__(self, run: Run) -> None:
-        spans = [span for job in match_collectives(run) for span in job.spans]
-        self._calls = {span.trace.path: [c for c in span.calls if c.match] for span in spans}
+        self._calls: dict[Path, list[Call]] = {}
+        for span in (span for job in match_collectives(run) for span in job.spans):
+            self._calls.setdefault(span.trace.path, []).extend(c for c in span.calls if c.match)
 
     def match_of(self, path: Path, row: int) -> Match | None:
         return next((call.match for call in self._calls.get(path, []) if call.event == row), None)

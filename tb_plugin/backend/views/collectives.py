@@ -12,6 +12,7 @@ from tb_plugin.backend.views.common import (
     COLLECTIVE,
     EVENT,
     FILE,
+    MEMBER_DEVICE,
     OPERATOR,
     RANK,
     RANKS,
@@ -33,6 +34,7 @@ _WHAT = (
     RANKS,
     Column("dtype", None, "The type of the elements"),
     BYTES,
+    Column("timed", None, "From enqueue, for a range that holds the queueing and any kernel too"),
 )
 _SPEED = (
     Column("algbw_gbps", "GB/s", "Size over transfer time; where unmatched, over the duration"),
@@ -43,6 +45,7 @@ _SPEED = (
 )
 _EACH = (
     RANK,
+    MEMBER_DEVICE,
     STEP,
     *_WHAT,
     Column("duration_us", "us", "How long it ran on this rank"),
@@ -54,6 +57,7 @@ _EACH = (
     Column("seq", None, "Its number within the process group"),
     Column("peer", None, "The other rank of a send or a receive"),
     OPERATOR,
+    Column("tensors", None, "The names of the tensors in it, where the trace gives them"),
     Column("name", None, "The kernel or the call"),
     FILE,
     START,
@@ -88,16 +92,18 @@ def collectives(run: Run) -> Table:
     times_ns = [call.match.transfer_ns if call.match else call.duration_ns for call in calls]
     values = {
         **_describe(calls, times_ns, yardstick),
-        "rank": [call.trace.facts.rank for call in calls],
+        "rank": [call.member.rank for call in calls],
+        "device": [call.member.device for call in calls],
         "step": [call.step for call in calls],
         "duration_us": [call.duration_ns / 1000 for call in calls],
         "transfer_us": [match and match.transfer_ns / 1000 for match in matches],
         "wait_us": [c.match and (c.duration_ns - c.match.transfer_ns) / 1000 for c in calls],
-        "last_rank": [m.last.trace.facts.rank if m and m.wait_ns else None for m in matches],
+        "last_rank": [m.last.member.rank if m and m.is_uneven else None for m in matches],
         "matched_by": [match and match.method for match in matches],
         "seq": [call.seq for call in calls],
         "peer": [call.what.peer for call in calls],
         "operator": [call.what.operator for call in calls],
+        "tensors": [call.what.tensors for call in calls],
         "name": [call.what.name for call in calls],
         "file": [call.trace.file for call in calls],
         "start_us": [call.start_ns / 1000 for call in calls],
@@ -112,8 +118,8 @@ def collective_groups(run: Run) -> Table:
     for position, job in enumerate(jobs):
         for call in job.calls:
             what = call.what
-            kind = what.collective, what.on_cpu, what.group, what.ranks, what.dtype, what.bytes
-            groups[position, kind].append(call)
+            kind = what.collective, what.group, what.ranks, what.dtype, what.bytes
+            groups[position, what.on_cpu, what.is_request, kind].append(call)
     rows = [_group_row(calls, yardstick) for calls in groups.values()]
     table = table_of(_GROUPED, rows, _notes(jobs, yardstick))
     return table.sorted_by("total_us", descending=True)
@@ -160,6 +166,7 @@ def _describe(
         "ranks": [call.what.ranks for call in calls],
         "dtype": [call.what.dtype for call in calls],
         "bytes": [call.what.bytes for call in calls],
+        "timed": ["from enqueue" if call.what.is_request else None for call in calls],
         "algbw_gbps": algbw_gbps,
         "busbw_gbps": [
             gbps * rating.bus_factor if gbps and rating.bus_factor else None
@@ -184,15 +191,25 @@ def _rate(what: Description, folder: Path, yardstick: Yardstick) -> _Rating:
 
 def _notes(jobs: list[Job], yardstick: Yardstick) -> list[str]:
     if not (calls := [call for job in jobs for call in job.calls]):
-        return [NO_COMMUNICATION]
+        has_tensors = any(span.is_of_whole_job for job in jobs for span in job.spans)
+        return [
+            "No operation both begins and ends in this run." if has_tensors else NO_COMMUNICATION
+        ]
     total_ns = sum(call.duration_ns for call in calls)
     verdict = f"{say_count(len(calls), 'call')} took {say_duration(total_ns)} in all"
-    if wait_ns := sum(match.wait_ns for job in jobs for match in job.matches):
+    if wait_ns := sum(call.duration_ns - call.match.transfer_ns for call in calls if call.match):
         verdict += f", and {100 * wait_ns / total_ns:.3g}% of that was waiting for a later rank"
     notes = [f"{verdict}.", *notes_of(jobs), *yardstick.notes]
-    if unsized := sum(call.what.bytes is None for call in calls):
+    unsized = [call.what for call in calls if call.what.bytes is None]
+    if fused := sum(what.fused is not None for what in unsized):
         notes.append(
-            f"The size of {say_count(unsized, 'call')} is unknown. Before PyTorch 2.2, and for "
-            "gloo and custom kernels, sizes need record_shapes=True; a CUDA graph records none."
+            f"The size of {say_count(fused, 'fused operation')} is unknown: Horovod notes only a "
+            "tensor's output, and the root of a broadcast has none."
+        )
+    if others := len(unsized) - fused:
+        notes.append(
+            f"The size of {say_count(others, 'call')} is unknown. Before PyTorch 2.2, and for "
+            "gloo and custom kernels, sizes need record_shapes=True; a CUDA graph records none. "
+            "Nsight Systems exports NCCL's sizes only with --include-blobs=true."
         )
     return notes

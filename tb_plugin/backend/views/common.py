@@ -6,6 +6,7 @@ from tb_plugin.backend.views.table import Column
 
 RANK = Column("rank", None, "The trace's rank in the job, where it says")
 DEVICE = Column("device", None, "The GPU's number; empty for the CPU")
+MEMBER_DEVICE = Column("device", None, "Its GPU, in a trace that holds several ranks")
 STEP = Column("step", None, "The number of the ProfilerStep")
 COLLECTIVE = Column("collective", None, "Its type, as nccl-tests spells it")
 OPERATOR = Column("operator", None, "The operator or annotation that launched it")

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tb_plugin.backend.analysis.overlap import Device
 from tb_plugin.backend.analysis.steps import STEP_NAME
 from tb_plugin.backend.communication import CPU_COLLECTIVE
-from tb_plugin.backend.model import GPU_WORK, OPERATORS, Kind, is_kind
+from tb_plugin.backend.model import GPU_WORK, Kind, is_kind
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.backend.views.matching import Match
+from tb_plugin.backend.views.matching import Call, Match
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _MOST_MATCHES = 20
@@ -39,14 +40,18 @@ def describe_meanwhile(matches: list[Match]) -> str:
         untraced_ns += max(0, -start_ns)
         start_ns = max(0, start_ns)
         late_ns += end_ns - start_ns
-        if gpu := gpus.get(call.process):
+        if gpu := gpus.get(call.process) or _gpu_of_request(call, list(gpus.values())):
             window = np.array([start_ns]), np.array([end_ns])
             busy_ns += sum(int(state.within(*window)[0]) for state in gpu.states)
             streams = {n for n, thread in enumerate(trace.threads) if thread.process == gpu.process}
             for work in slices_during(trace, streams, GPU_WORK, start_ns, end_ns):
                 on_device[work.name] += work.shared_ns
         anchors = np.append(summary.steps.event, trace.events.launch[call.event])
-        activity = _host_activity(trace, anchors[anchors != NO_ROW], start_ns, end_ns)
+        own = {
+            n for n, each in enumerate(trace.threads) if call.member.number in (None, each.member)
+        }
+        anchored = set(trace.events.thread[anchors[anchors != NO_ROW]].tolist())
+        activity = _host_activity(trace, own & anchored or own, start_ns, end_ns)
         on_host[activity] += end_ns - start_ns
     if untraced_ns >= late_ns:
         return "its trace had not begun for most of that time"
@@ -55,15 +60,21 @@ def describe_meanwhile(matches: list[Match]) -> str:
         name = shorten(on_device.most_common(1)[0][0])
         return f"its GPU was busy for {busy_pct:.0f}% of that time, most of all with {name}"
     host = f"its host was mostly {on_host.most_common(1)[0][0]}"
-    if any(match.last.what.on_cpu for match in costliest):
+    calls = [match.last.what for match in costliest]
+    if not gpus or any(what.on_cpu and not what.is_request for what in calls):
         return host
     return f"its GPU was idle for {100 - busy_pct:.0f}% of that time, and {host}"
 
 
-def _host_activity(trace: StoredTrace, anchors: Ints, start_ns: int, end_ns: int) -> str:
-    """The innermost slice that fills half of the window, on the threads of those events if any."""
-    threads = set(trace.events.thread[anchors].tolist()) or set(range(len(trace.threads)))
-    kinds = (*OPERATORS, Kind.PYTHON_FRAME, Kind.RUNTIME_CALL)
+def _gpu_of_request(call: Call, gpus: list[Device]) -> Device | None:
+    """A request is timed on the host, but what makes it late is often its GPU."""
+    own = [gpu for gpu in gpus if call.member.device in (None, gpu.number)]
+    return own[0] if call.what.is_request and len(own) == 1 else None
+
+
+def _host_activity(trace: StoredTrace, threads: set[int], start_ns: int, end_ns: int) -> str:
+    """The innermost slice that fills half of the window, on those threads."""
+    kinds = (Kind.OPERATOR, Kind.ANNOTATION, Kind.PYTHON_FRAME, Kind.RUNTIME_CALL)
     filling = [
         found
         for found in slices_during(trace, threads, kinds, start_ns, end_ns)

@@ -57,10 +57,13 @@ class _Remarks:
         self.communicates = False
         self._on_cpu: list[str] = []
         self._without_work: list[str] = []
+        self._without_compute: list[str] = []
 
     def add(self, trace: RunTrace, summary: Summary) -> None:
         self.communicates |= len(summary.collectives.event) > 0
-        if not summary.devices:
+        if summary.shows_only_communication:
+            self._without_compute.append(trace.label)
+        elif not summary.devices:
             self._without_work.append(trace.label)
         elif summary.devices[0].number is None:
             self._on_cpu.append(trace.label)
@@ -75,6 +78,11 @@ class _Remarks:
                 "aten:: operators outside collectives, and communication is the time in gloo's "
                 "calls."
             )
+        if self._without_compute:
+            notes.append(
+                f"Only communication is recorded in {say_list(self._without_compute)}, so it all "
+                "counts as exposed. To see what hides it, record the GPUs too."
+            )
         if self._without_work:
             listed = say_list(self._without_work)
             notes.append(f"There is no GPU work and no aten:: operator in {listed}.")
@@ -88,6 +96,8 @@ def overlap(run: Run) -> Table:
         for device in summary.devices:
             states_ns = [state.total_ns for state in device.states]
             cells = _breakdown(device.end_ns - device.start_ns, states_ns)
+            if summary.shows_only_communication:
+                cells["overlap_pct"] = None
             rows.append(_place(trace, device) | cells | {"start_us": device.start_ns / 1000})
     table = table_of((RANK, DEVICE, _SPAN, *_BREAKDOWN, FILE, START), rows)
     table.notes = _verdict(table) + remarks.notes(table)
@@ -147,6 +157,8 @@ def _breakdown(span_ns: int, states_ns: Sequence[int]) -> Row:
 
 
 def _verdict(table: Table) -> list[str]:
+    judged = [row for row in table if row["overlap_pct"] is not None or not row["comm_us"]]
+    table = table_of(table.columns, judged)
     if not (comm_us := sum(table["comm_us"])):
         return []
     exposed_us = sum(table["exposed_comm_us"])

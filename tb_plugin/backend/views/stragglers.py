@@ -5,15 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tb_plugin.backend.views.common import RANK, say_count, say_duration, say_list
+from tb_plugin.backend.analysis.negotiations import Lateness, Negotiations
+from tb_plugin.backend.views.common import MEMBER_DEVICE, RANK, say_count, say_duration, say_list
 from tb_plugin.backend.views.matching import Call, Job, Match, Worker, match_collectives, notes_of
 from tb_plugin.backend.views.meanwhile import describe_meanwhile
 from tb_plugin.backend.views.overlap import NO_COMMUNICATION
-from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
 
 _COLUMNS = (
     RANK,
+    MEMBER_DEVICE,
     Column("caused_wait_us", "us", "The others' waiting, in the collectives that it reached last"),
     Column("share_pct", "%", "Its share of all the waiting"),
     Column("mean_wait_us", "us", "What those collectives cost one waiting rank, on average"),
@@ -31,6 +33,8 @@ _STEPS_LISTED = 5
 _STANDS_OUT_BY = 2.0
 _LEAST_SHARE_OF_TRACE, _LEAST_SHARE_IF_STEADY = 0.05, 0.02
 _STEADY = 0.8
+_TOO_CHEAP = "No rank stands out: the worst costs a waiting rank only {cost}."
+_IN_TURNS = "No rank stands out: they take turns, and {who} causes {pct:.3g}% of the waiting."
 
 
 @dataclass
@@ -69,17 +73,21 @@ class Blame:
 
 def stragglers(run: Run) -> Table:
     jobs = match_collectives(run)
-    if not any(span.calls for job in jobs for span in job.spans):
+    if not any(span.calls or span.is_of_whole_job for job in jobs for span in job.spans):
         return table_of(_COLUMNS, [], [NO_COMMUNICATION])
     rows, verdicts = [], {}
     for job in jobs:
+        if (span := job.spans[0]).is_of_whole_job:
+            negotiations = span.trace.summary().negotiations
+            rows += _negotiation_rows(span.trace, negotiations.ranks)
+            verdicts[job.folder] = _negotiation_verdict(span.trace, negotiations)
+            continue
         blames = blame_workers(job) if job.matches else []
         total_ns = sum(blame.caused_ns for blame in blames)
         rows += [_row(b, total_ns, place < _RANKS_EXPLAINED) for place, b in enumerate(blames)]
-        verdicts[job.folder] = _verdict(
-            [blame for blame in blames if blame.matched_calls], total_ns
-        )
-    notes = notes_of(jobs, lambda job: verdicts[job.folder] + job.notes)
+        matched = [blame for blame in blames if blame.matched_calls]
+        verdicts[job.folder] = _verdict(matched, total_ns) + job.notes
+    notes = notes_of(jobs, lambda job: verdicts[job.folder])
     return table_of(_COLUMNS, rows, notes).sorted_by("caused_wait_us", descending=True)
 
 
@@ -90,15 +98,17 @@ def blame_workers(job: Job, counts: Callable[[Match], bool] = lambda _: True) ->
         for call in (call for span in blame.worker for call in span.calls):
             if (match := call.match) and counts(match):
                 blame.matched_calls += 1
-                blame.own_wait_ns += call.duration_ns - match.transfer_ns
-                if match.last is call and match.wait_ns:
+                blame.own_wait_ns += call.duration_ns - match.transfer_ns - call.repeated_ns
+                if match.last is call and match.is_uneven:
                     blame.matches.append(match)
     return sorted(blames, key=lambda blame: -blame.caused_ns)
 
 
 def _row(blame: Blame, total_ns: int, is_explained: bool) -> Row:
     first, worst = blame.worker[0].trace, blame.worst
-    row = {"rank": first.facts.rank, "worst_steps": blame.worst_steps, "file": first.file}
+    member = blame.worker[0].member
+    row: Row = {"rank": member.rank, "device": member.device, "file": first.file}
+    row["worst_steps"] = blame.worst_steps
     if not blame.matched_calls:  # unknown, which is not the same as blameless
         return row
     return row | {
@@ -116,19 +126,18 @@ def _row(blame: Blame, total_ns: int, is_explained: bool) -> Row:
 def _verdict(blames: list[Blame], total_ns: int) -> list[str]:
     if not blames:
         return ["No collective could be matched across ranks, so no rank can be blamed."]
-    top, first = blames[0], blames[0].worker[0].trace
-    label = first.label
+    top, member = blames[0], blames[0].worker[0].member
+    label = member.label
     traced_ns = sum(span.trace.facts.duration_ns for span in top.worker)
     of_trace_pct = 100 * top.mean_wait_ns / max(1, traced_ns)
     cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of the trace)"
     if not is_costly(top, traced_ns):
-        return [f"No rank stands out: the worst costs a waiting rank only {cost}."]
+        return [_TOO_CHEAP.format(cost=cost)]
     if not stands_out(top, blames):
-        share = f"{100 * top.caused_ns / total_ns:.3g}%"
-        return [f"No rank stands out: they take turns, and {label} causes {share} of the waiting."]
+        return [_IN_TURNS.format(who=label, pct=100 * top.caused_ns / total_ns)]
     steps = top.worst_steps
     when = f", most of all in step{'s' * (len(steps) > 1)} {say_list(steps)}" if steps else ""
-    subject = label.capitalize() if first.facts.rank is not None else label
+    subject = label.capitalize() if member.rank is not None else label
     count = say_count(len(top.matches), "collective")
     notes = [
         f"{subject} makes the others wait. It was last to {count}, which cost a waiting rank "
@@ -138,9 +147,12 @@ def _verdict(blames: list[Blame], total_ns: int) -> list[str]:
 
 
 def is_costly(blame: Blame, traced_ns: int) -> bool:
-    is_steady = len(blame.matches) >= _STEADY * blame.matched_calls
-    least_share = _LEAST_SHARE_IF_STEADY if is_steady else _LEAST_SHARE_OF_TRACE
+    least_share = _least_share(len(blame.matches), blame.matched_calls)
     return bool(blame.matches) and blame.mean_wait_ns >= least_share * traced_ns
+
+
+def _least_share(times_last: int, times: int) -> float:
+    return _LEAST_SHARE_IF_STEADY if times_last >= _STEADY * times else _LEAST_SHARE_OF_TRACE
 
 
 def stands_out(blame: Blame, among: list[Blame]) -> bool:
@@ -155,4 +167,57 @@ def first_collective_caveat(blame: Blame) -> list[str]:
     return [
         f"{100 * at_first_ns / blame.caused_ns:.0f}% of the waiting that it caused is in the "
         "trace's first collective, which may only show when each rank's profiler started."
+    ]
+
+
+def _negotiation_rows(trace: RunTrace, ranks: list[Lateness]) -> list[Row]:
+    total_ns = sum(each.caused_ns for each in ranks)
+    return [
+        {
+            "rank": each.rank,
+            "caused_wait_us": each.caused_ns / 1000,
+            "share_pct": 100 * each.caused_ns / total_ns if total_ns else None,
+            "mean_wait_us": each.caused_ns / max(1, each.waiters) / 1000,
+            "times_last": each.times_last,
+            "own_wait_us": each.own_wait_ns / 1000,
+            "file": trace.file,
+            "event_id": each.worst_event,
+        }
+        for each in ranks
+    ]
+
+
+def _negotiation_verdict(trace: RunTrace, found: Negotiations) -> list[str]:
+    """Horovod's timeline says when each rank had a tensor ready, so nothing needs matching."""
+    caveats = []
+    if found.with_ranks < found.total or not found.ranks:
+        caveats.append(
+            f"{found.with_ranks:,} of {say_count(found.total, 'negotiation')} show when each rank "
+            "was ready. Horovod notes that only in its timeline file, and not for those that its "
+            "cache answers: set HOROVOD_CACHE_CAPACITY=0 to see them all."
+        )
+    if not found.ranks:
+        return ["No rank can be blamed.", *caveats]
+    top = max(found.ranks, key=lambda each: each.caused_ns)
+    total_ns, wait_ns = sum(r.caused_ns for r in found.ranks), top.caused_ns / max(1, top.waiters)
+    share = wait_ns / max(1, trace.facts.duration_ns)
+    cost = f"{say_duration(wait_ns)} ({100 * share:.3g}% of the trace)"
+    if share < _least_share(top.times_last, top.negotiations):
+        return [_TOO_CHEAP.format(cost=cost), *caveats]
+    if top.caused_ns * (len(found.ranks) - 1) < _STANDS_OUT_BY * (total_ns - top.caused_ns):
+        return [
+            _IN_TURNS.format(who=f"rank {top.rank}", pct=100 * top.caused_ns / total_ns),
+            *caveats,
+        ]
+    if top.as_late:
+        caveats.append(
+            f"In its worst, {'ranks' if len(top.as_late) > 1 else 'rank'} {say_list(top.as_late)} "
+            "came only just before it. Horovod takes the ranks of one cycle in order, so they may "
+            "be as late."
+        )
+    count = say_count(top.negotiations, "negotiation")
+    return [
+        f"Rank {top.rank} makes the others wait. It was ready last in {top.times_last:,} of "
+        f"{count}, which cost a waiting rank {cost}.",
+        *caveats,
     ]

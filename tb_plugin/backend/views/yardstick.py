@@ -116,7 +116,11 @@ class Yardstick:
             return abs((curve.ranks or 0) - (ranks or 0))
 
         measured_ranks = min(curves, key=distance).ranks
-        caveats, scale = ["ran on the CPU, not through NCCL"] if what.on_cpu else [], 1.0
+        caveats, scale = [], 1.0
+        if what.is_request:
+            caveats.append("timed from its enqueue")
+        elif what.on_cpu and not what.name.startswith("NCCL_"):  # as Horovod names a transfer
+            caveats.append("ran on the CPU, not through NCCL")
         if not ranks or not measured_ranks:
             caveats.append("rank count unknown")
         elif ranks != measured_ranks:

@@ -47,5 +47,5 @@ def _split(names: list[str], limit: int) -> Iterator[list[str]]:
 
 def _beginning(names: list[str]) -> str:
     """The whole words that they share."""
-    shared = os.path.commonprefix(names)
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
     return shared[: max(map(shared.rfind, "./_")) + 1]

@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from tb_plugin.backend.views.matching.alignment import Places, forced_places, places_by_rhythm
 from tb_plugin.backend.views.matching.blocks import POINT_TO_POINT, Block, find_blocks
 from tb_plugin.backend.views.matching.calls import Call, Job, Match, Worker, find_jobs
 from tb_plugin.backend.views.matching.notes import explain, notes_of
 from tb_plugin.backend.views.run import Run
+from tb_plugin.sampler.coverage import Coverage
 
 __all__ = ["Call", "Job", "Match", "Worker", "match_collectives", "notes_of"]
 
@@ -31,8 +35,29 @@ def match_collectives(run: Run) -> list[Job]:
         job.matches = [
             Match.join(calls, block.method) for block in blocks for calls in _together(block)
         ]
+        for span in job.spans:
+            _count_waiting_once(span.calls)
         job.notes = explain(job)
     return jobs
+
+
+def _count_waiting_once(calls: list[Call]) -> None:
+    """Many requests wait at the same time, and so may the kernels that serve them."""
+    matched = [(call, call.match) for call in calls if call.match]
+    is_request = np.array([call.what.is_request for call, _ in matched], bool)
+    if not is_request.any():
+        return
+    start_ns = np.array([call.start_ns for call, _ in matched])
+    wait_ns = np.array([call.duration_ns - match.transfer_ns for call, match in matched])
+    in_kernels = Coverage.union(start_ns[~is_request], (start_ns + wait_ns)[~is_request])
+    start_ns, wait_ns = start_ns[is_request], wait_ns[is_request]
+    reached_ns = np.maximum.accumulate(start_ns + wait_ns)
+    fresh_from_ns = np.maximum(start_ns, np.append(start_ns[0], reached_ns[:-1]))
+    fresh_ns = reached_ns - fresh_from_ns - in_kernels.within(fresh_from_ns, reached_ns)
+    repeats_ns = (wait_ns - fresh_ns).tolist()
+    for (call, match), repeated_ns in zip(compress(matched, is_request), repeats_ns, strict=True):
+        call.repeated_ns = repeated_ns
+        match.wait_ns -= repeated_ns
 
 
 def _together(block: Block) -> Iterator[list[Call]]:
@@ -43,7 +68,7 @@ def _together(block: Block) -> Iterator[list[Call]]:
     by_size = all(any(call.what.bytes for call in calls) for calls in block.members)
     alike: dict[Hashable, list[_Sequence]] = defaultdict(list)
     for calls in block.members:
-        if what.on_cpu:  # gloo's threads start queued work in any order
+        if what.on_cpu:  # gloo's threads start queued work in any order, as frameworks ask for it
             calls.sort(key=lambda call: _signature(call, by_size))
         signatures = tuple([_signature(call, by_size) for call in calls])
         alike[signatures].append(_Sequence(calls, signatures))
@@ -56,7 +81,8 @@ def _together(block: Block) -> Iterator[list[Call]]:
 
 def _signature(call: Call, by_size: bool) -> tuple[str, int]:
     kind = call.what.collective
-    size_bytes = call.what.bytes if by_size and kind not in _UNEVEN else None
+    is_uneven = kind in _UNEVEN or (call.what.is_request and kind == "all_gather")
+    size_bytes = call.what.bytes if by_size and not is_uneven else None
     return "send" if kind == "recv" else kind or call.what.name, size_bytes or 0
 
 

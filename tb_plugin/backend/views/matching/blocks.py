@@ -52,7 +52,7 @@ def find_blocks(job: Job) -> list[Block]:
 def _cut(
     span: Span, lanes: dict[str, int | str], numbering: _Numbering, world_size: int
 ) -> dict[tuple[str, Hashable], list[Call]]:
-    rank = span.trace.facts.rank
+    rank = span.member.rank
     channels = {
         what: _channel(what, rank, lanes, world_size) for what in {call.what for call in span.calls}
     }
@@ -75,6 +75,8 @@ def _channel(
     what: Description, rank: int | None, lanes: dict[str, int | str], world_size: int
 ) -> Hashable:
     """The same on all ranks that take part. None where the trace does not say who does."""
+    if what.is_request:  # ranks may ask in any order
+        return "requests", what.name
     is_named = what.group is not None or what.members is not None
     if what.collective in POINT_TO_POINT:
         peer = 1 - rank if what.peer is None and rank in (0, 1) and world_size == 2 else what.peer

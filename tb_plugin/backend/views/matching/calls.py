@@ -5,13 +5,28 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from tb_plugin.backend.analysis.collective_args import Description
 from tb_plugin.backend.analysis.columns import optional
 from tb_plugin.backend.discovery import worker_name
+from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.views.run import Run, RunTrace
+from tb_plugin.sampler.arrays import Ints
 
 SAME_JOB_NS = 600 * 10**9  # far more than the clocks of a cluster disagree
+
+
+class Member(NamedTuple):
+    """Whose calls these are. Most traces are one rank's, but one can hold a whole machine's."""
+
+    label: str
+    rank: int | None
+    number: int | None = None  # `Thread.member`; this and `device` only among several
+    device: int | None = None
+    is_rank_inferred: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -19,7 +34,8 @@ class Call:
     """One collective on one rank. `Collectives` says what the fields mean."""
 
     trace: RunTrace
-    position: int
+    member: Member
+    position: int  # among the member's
     what: Description
     event: int
     process: int
@@ -29,6 +45,7 @@ class Call:
     after_step: int | None
     seq: int | None
     match: "Match | None" = field(default=None, repr=False)
+    repeated_ns: int = 0  # the part of its waiting that another of the member's calls counts
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +56,12 @@ class Match:
     calls: list[Call]
     last: Call  # the shortest: it found the others waiting
     transfer_ns: int
-    wait_ns: int  # summed over the others
+    wait_ns: int  # summed over the others, less what is repeated
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether any rank waited."""
+        return self.wait_ns > 0 or any(call.repeated_ns for call in self.calls)
 
     @classmethod
     def join(cls, calls: list[Call], method: str) -> "Match":
@@ -53,31 +75,34 @@ class Match:
 
 
 class Span:
-    """One trace of a worker."""
+    """One trace of a worker, or its part of one. `rows` are its calls in the summary."""
 
-    def __init__(self, trace: RunTrace) -> None:
-        summary = trace.summary()
+    def __init__(self, trace: RunTrace, summary: Summary, member: Member, rows: Ints) -> None:
         found, steps, origin_ns = summary.collectives, summary.steps, trace.facts.origin_ns
-        self.trace = trace
+        self.trace, self.member = trace, member
         self.calls = list(
             map(
                 Call,
                 repeat(trace),
-                range(len(found.event)),
-                map(found.descriptions.__getitem__, found.description.tolist()),
-                found.event.tolist(),
-                found.process.tolist(),
-                found.start_ns.tolist(),
-                found.duration_ns.tolist(),
-                optional(found.step),
-                optional(found.after_step),
-                optional(found.seq),
+                repeat(member),
+                range(len(rows)),
+                map(found.descriptions.__getitem__, found.description[rows].tolist()),
+                found.event[rows].tolist(),
+                found.process[rows].tolist(),
+                found.start_ns[rows].tolist(),
+                found.duration_ns[rows].tolist(),
+                optional(found.step[rows]),
+                optional(found.after_step[rows]),
+                optional(found.seq[rows]),
             )
         )
+        kinds = [found.descriptions[at] for at in np.unique(found.description[rows]).tolist()]
         self.streams = sorted(
-            {what.stream for what in found.descriptions if what.stream is not None},
+            {what.stream for what in kinds if what.stream is not None},
             key=lambda stream: (len(stream), stream),
         )
+        # Horovod's timeline is of no one rank, so there is nothing to match it with.
+        self.is_of_whole_job = summary.has_tensors and all(what.fused for what in kinds)
         windows = zip(steps.start_ns.tolist(), steps.end_ns.tolist(), strict=True)
         # Each step's start and end on the wall clock, by its number.
         self.steps: dict[int, tuple[int, int]] = {
@@ -93,7 +118,7 @@ Worker = list[Span]  # one rank's traces, in time order
 class Job:
     """Workers that may have communicated with each other."""
 
-    folder: Path
+    folder: Path  # or the one file that is of the whole job
     workers: list[Worker]
     matches: list[Match] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -114,12 +139,40 @@ class Job:
 
 def find_jobs(run: Run) -> list[Job]:
     """A folder is a job, unless the folders merely share out one job's ranks."""
-    folders: dict[Path, list[RunTrace]] = defaultdict(list)
+    folders: dict[Path, list[Span]] = defaultdict(list)
+    all_spans, apart = [], []
     for trace in run.by_rank():
-        folders[trace.path.parent].append(trace)
-    if len(folders) > 1 and _share_one_job(list(folders.values())):
-        return [Job(min(folders), _workers(run.by_rank()))]
-    return [Job(folder, _workers(traces)) for folder, traces in sorted(folders.items())]
+        spans = _spans(trace)
+        if spans[0].is_of_whole_job and len(spans) == 1:
+            apart.append(Job(trace.path, [spans]))
+        else:
+            folders[trace.path.parent] += spans
+            all_spans += spans
+    traces = [[span.trace for span in spans] for spans in folders.values()]
+    if len(folders) > 1 and _share_one_job(traces):
+        return [Job(min(folders), _workers(all_spans)), *apart]
+    return [*(Job(folder, _workers(spans)) for folder, spans in sorted(folders.items())), *apart]
+
+
+def _spans(trace: RunTrace) -> list[Span]:
+    """One for each member that communicates."""
+    summary = trace.summary()
+    of_call, known = summary.collectives.member, summary.members
+    numbers = sorted(np.unique(of_call).tolist(), key=lambda n: (known[n].device or 0, n))
+    if len(numbers) < 2:
+        return [
+            Span(trace, summary, Member(trace.label, trace.facts.rank), np.arange(len(of_call)))
+        ]
+    # One process that drives several GPUs has one MPI rank for them all.
+    has_ranks = len({known[number].rank for number in numbers} - {None}) == len(numbers)
+    spans = []
+    for place, number in enumerate(numbers):
+        rank, device = known[number].rank if has_ranks else None, known[number].device
+        where = f"process {place}" if device is None else f"GPU {device}"
+        label = f"{where} of {trace.file}" if rank is None else f"rank {rank}"
+        member = Member(label, rank, number, device)
+        spans.append(Span(trace, summary, member, np.flatnonzero(of_call == number)))
+    return spans
 
 
 def _share_one_job(folders: list[list[RunTrace]]) -> bool:
@@ -130,9 +183,15 @@ def _share_one_job(folders: list[list[RunTrace]]) -> bool:
     return is_shared_out and max(starts_ns) - min(starts_ns) < SAME_JOB_NS
 
 
-def _workers(traces: list[RunTrace]) -> list[Worker]:
+def _workers(spans: list[Span]) -> list[Worker]:
+    if len(spans) > 1 and all(s.trace is spans[0].trace and s.member.rank is None for s in spans):
+        for rank, span in enumerate(spans):
+            member = span.member._replace(label=f"rank {rank}", rank=rank, is_rank_inferred=True)
+            span.member = member
+            for call in span.calls:
+                call.member = member
     workers: dict[Hashable, Worker] = defaultdict(list)
-    for trace in traces:
-        rank = trace.facts.rank
-        workers[worker_name(trace.path) if rank is None else rank].append(Span(trace))
+    for span in spans:
+        _, rank, number, *_ = span.member
+        workers[(worker_name(span.trace.path), number) if rank is None else rank].append(span)
     return [sorted(spans, key=lambda s: s.trace.facts.origin_ns) for spans in workers.values()]

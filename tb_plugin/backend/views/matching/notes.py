@@ -19,6 +19,10 @@ def notes_of(jobs: list[Job], say: Callable[[Job], list[str]] = lambda job: job.
 def explain(job: Job) -> list[str]:
     if not (calls := job.calls):
         return []
+    if job.spans[0].is_of_whole_job:
+        return [
+            "Horovod timed these on rank 0. A fused operation is one call, timed by its transfer."
+        ]
     if len(job.workers) == 1:
         return ["With one rank's trace, waiting cannot be told from transfer. Add the others'."]
     return [*_of_traces(job), *_of_matches(job.matches), *_of_unmatched(calls)]
@@ -26,6 +30,8 @@ def explain(job: Job) -> list[str]:
 
 def _of_traces(job: Job) -> list[str]:
     notes = []
+    if any(span.member.is_rank_inferred for span in job.spans):
+        notes.append("The trace names no ranks, so they are numbered in the order of their GPUs.")
     if len(job.workers) < job.world_size:
         notes.append(
             f"Only {len(job.workers):,} of the job's {job.world_size:,} ranks have a trace here. "
@@ -53,6 +59,11 @@ def _of_matches(matches: list[Match]) -> list[str]:
             "Where the traces name no process group, ranks with the same sequence of collectives "
             "are taken to be one."
         )
+    if any(what.is_request for what in inferred):
+        notes.append(
+            "A range from an enqueue to its completion holds negotiation and queueing too. Where "
+            "several wait at the same time, that time counts once."
+        )
     if partial := sum(map(_lacks_members, matches)):
         notes.append(
             f"{say_count(partial, 'collective')} matched on only some of the group's ranks."
@@ -66,7 +77,7 @@ def _lacks_members(match: Match) -> bool:
 
 
 def _of_unmatched(calls: list[Call]) -> list[str]:
-    where = Counter((call.trace.label, call.step) for call in calls if call.match is None)
+    where = Counter((call.member.label, call.step) for call in calls if call.match is None)
     if not where:
         return []
     listed = say_list(
