@@ -85,7 +85,7 @@ def _longest_exposed(subject: Subject) -> Place:
 
 def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:
     """At most one for each job in the run."""
-    if len(subjects) < 2:
+    if len(subjects) < 2 and not any(len(s.scope.trace.summary().members) > 1 for s in subjects):
         return []
     subject_of = {subject.scope.trace.path: subject for subject in subjects}
 
@@ -113,7 +113,7 @@ def _straggler(blame: Blame, spans_ns: list[int]) -> Finding:
         f"Meanwhile {blame.meanwhile}.",
         *first_collective_caveat(blame),
     ]
-    name = trace.label if trace.facts.rank is None else trace.label.capitalize()
+    name = call.member.label if call.member.rank is None else call.member.label.capitalize()
     end_ns = call.start_ns + call.duration_ns
     place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event)
     title, at_stake_ns = f"{name} makes the others wait", wait_ns / len(spans_ns)

@@ -90,6 +90,8 @@ def split_waits(host: Coverage, *, is_stall: bool) -> Coverage:
 
 def _judged_time(scope: Scope, summary: Summary) -> tuple[int, int]:
     """Of a whole trace: from its first step to its last, or else all the time with work in it."""
+    if summary.shows_only_communication:
+        return 0, 0
     if not scope.is_whole:
         return scope.start_ns, scope.end_ns
     steps, loading = scope.all_steps, summary.parts.data_loader
