@@ -1,2 +1,98 @@
-/** @type {import("../page.js").PageSpec} */
-export const MODULES = { lead: "summary", sections: [{ view: "summary" }] };
+// The Modules page: a flame graph of one of the trace's call trees, and that tree as a table.
+
+import { element, fill } from "../../dom.js";
+import { readUrlState, writeUrlState } from "../../host.js";
+import { FlameGraph } from "./flame.js";
+import { tableOf } from "./tables.js";
+
+/** @import {Chart, PageSpec} from "../page.js" */
+
+const TYPING_PAUSE_MS = 200;
+/** @type {Record<string, string>} */
+const TREES = {
+  modules: "Modules",
+  python: "Python stacks",
+  operators: "Annotations and operators",
+  hooks: "Lightning hooks",
+};
+/** @type {Record<string, string>} */
+const MEASURES = { device: "GPU time", host: "Host time" };
+
+/** @type {PageSpec} */
+export const MODULES = {
+  lead: "modules",
+  isOfTrace: true,
+  isScoped: true,
+  styles: ["views/modules/modules.css"],
+  sections: [explorer],
+};
+
+/** Each page's last explorer, so that the way back from the timeline leads to the same place. */
+const explorers = /** @type {WeakMap<object, {key: string, nodes: Node[]}>} */ (new WeakMap());
+
+/** @type {Chart} */
+async function explorer(context) {
+  const keyOf = () =>
+    `${[context.trace?.version, ...["tree", "measure", "zoom"].map(readUrlState)]}`;
+  const last = explorers.get(context);
+  if (last?.key === keyOf()) return last.nodes;
+  const known = (await context.table("tree-list"))?.rows ?? [];
+  if (!known.length) return [];
+  const trees = known.map(({ tree }) => tree);
+  const measures = known[0].has_gpu ? ["device", "host"] : ["host"];
+  const shown = { tree: chosen("tree", trees), measure: chosen("measure", measures), find: "" };
+
+  const remember = () => explorers.set(context, { key: keyOf(), nodes });
+  const graph = new FlameGraph(context, shown, remember);
+  const table = element("div");
+  const loadTable = async () => {
+    const { tree } = shown;
+    const root = await tableOf(tree, context);
+    if (tree === shown.tree) fill(table, root);
+  };
+  const change = (/** @type {"tree" | "measure"} */ key) => (/** @type {string} */ value) => {
+    shown[key] = value;
+    writeUrlState({ [key]: value, ...(key === "tree" && { zoom: null }) });
+    graph.load();
+    if (key === "tree") loadTable();
+  };
+  const find = element("input", { type: "search", placeholder: "Find", ariaLabel: "Find" });
+  let timer = 0;
+  find.oninput = () => {
+    shown.find = find.value;
+    clearTimeout(timer);
+    timer = setTimeout(() => graph.load(), TYPING_PAUSE_MS);
+  };
+  const header = element(
+    "header",
+    {},
+    element("h2", {}, "Flame graph"),
+    switches("Calls", trees, TREES, shown.tree, change("tree")),
+    switches("Width", measures, MEASURES, shown.measure, change("measure")),
+    find,
+    graph.found,
+  );
+  const nodes = [header, graph.root, table];
+  await Promise.all([graph.load(), loadTable()]);
+  return nodes;
+}
+
+/** The URL's choice if this trace offers it, and otherwise the first. @param {string} key @param {string[]} offered */
+function chosen(key, offered) {
+  return offered.find((value) => value === readUrlState(key)) ?? offered[0];
+}
+
+/**
+ * @param {string} ariaLabel @param {string[]} values @param {Record<string, string>} texts
+ * @param {string} first @param {(value: string) => void} onChange
+ */
+function switches(ariaLabel, values, texts, first, onChange) {
+  const buttons = values.map((value) => {
+    const onclick = () => {
+      for (const each of buttons) each.ariaPressed = `${each.value === value}`;
+      onChange(value);
+    };
+    return element("button", { value, onclick, ariaPressed: `${value === first}` }, texts[value]);
+  });
+  return element("span", { className: "variants", role: "group", ariaLabel }, ...buttons);
+}

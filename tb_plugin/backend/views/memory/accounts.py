@@ -21,11 +21,12 @@ _STORED_AS = "ledgers 1"  # raise the number when `keep_ledgers` gives something
 _NO_EVENTS = "There are no memory events. The profiler records them with profile_memory=True."
 
 
-def _device(text: str) -> int:
+def _device(text: str) -> int | None:
+    named = {"cpu": CPU, "all": None}
     try:
-        return CPU if text.lower() == "cpu" else whole_number(text)
+        return named[text.lower()] if text.lower() in named else whole_number(text)
     except ValueError:
-        raise ValueError("a GPU's number, or cpu") from None
+        raise ValueError("a GPU's number, cpu or all") from None
 
 
 DEVICE_OPTION = Option("device", _device, "N", "only this GPU's memory, or the host's with cpu")

@@ -44,7 +44,7 @@ _COLUMNS = (
     Column("left", None, "Where it begins, as a fraction of the graph's width"),
     Column("width", None, "Its width, as such a fraction"),
     Column("is_zoomed", None, "Whether it is the box that was asked for"),
-    Column("has_more", None, "Whether zooming in shows children that are not here"),
+    Column("has_more", None, "Whether it has children that are not here"),
     Column("shared_by", "count", "How many narrow siblings it stands for"),
     Column("found_us", "us", "Its time within the nodes that were found, or below it in them"),
     Column("is_found", None, "Whether its own name was found"),
@@ -84,6 +84,9 @@ class _Layout:
         run = range(int(found[2]), int(found[3]) + 1) if found[2] else range(0)
         return _Box(node, range(len(self.below(_Box(node))))[run.start : run.stop] or None)
 
+    def is_child(self, box: _Box, node: int) -> bool:
+        return node == (self._parent[box.node] if box.children is None else box.node)
+
     def below(self, box: _Box) -> Ints:
         children = self._by_parent[self._offsets[box.node] : self._offsets[box.node + 1]]
         return (
@@ -97,7 +100,7 @@ class _Layout:
         return int(self._width_ns[self.nodes(box)].sum())
 
     def above(self, box: _Box) -> list[_Box]:
-        """The root, and the nearest few others. Each is the parent of the next."""
+        """The root, and the nearest few others."""
         chain = [] if box.children is None else [box.node]
         node = box.node
         while (node := int(self._parent[node])) != NO_ROW:
@@ -156,6 +159,7 @@ def flame(run: Run) -> Table:
     top = len(boxes)
     boxes.append(zoomed._replace(parent=top - 1 if top else None))
     opened, whole_ns = layout.open_up(boxes), layout.width_ns(zoomed)
+    opened.update(at for at in range(top) if at or layout.is_child(boxes[1], ROOT))
     is_found, found_ns = _search(profile, width_ns, run.option(FIND_OPTION))
 
     cells = describe_nodes(profile, scope, np.array([box.node for box in boxes]))
@@ -171,7 +175,7 @@ def flame(run: Run) -> Table:
             "left": box.left_ns / whole_ns,
             "width": 1.0 if at <= top else layout.width_ns(box) / whole_ns,
             "is_zoomed": at == top,
-            "has_more": at > top and at not in opened and len(layout.below(box)) > 0,
+            "has_more": at not in opened and len(layout.below(box)) > 0,
             "found_us": int(found_ns[nodes].sum()) / 1000,
             "is_found": bool(is_found[nodes].any()),
         }
