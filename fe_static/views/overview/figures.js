@@ -2,6 +2,7 @@
 
 import { element } from "../../dom.js";
 import { formatBytes, formatCount, formatValue } from "../../format.js";
+import { listWarnings } from "../../trace.js";
 import { deviceNamer } from "../parts.js";
 
 /** @import {TableReply, TableRow} from "../../types.js" */
@@ -17,7 +18,9 @@ const RATES = [
 /** @type {Chart} */
 export async function figures({ run, trace, table }) {
   const of = { trace: trace?.id ?? "" };
-  const [overview, devices] = await Promise.all([table("overview", of), table("devices", of)]);
+  const [overview, devices, summary] = await Promise.all(
+    ["overview", "devices", "summary"].map((view) => table(view, of)),
+  );
   const mean = overview?.rows[0];
   if (!mean || !devices) return [];
   const owner = run.traces.length > 1 && deviceNamer(run, [mean])(mean);
@@ -26,7 +29,11 @@ export async function figures({ run, trace, table }) {
     stepTime(mean),
     ...(devices.rows.length ? RATES.map((rate) => meanRate(devices, rate)) : []),
   ];
-  return [element("dl", { className: "figures" }, ...tiles)];
+  const warnings = summary?.rows[0]?.warnings ?? [];
+  return [
+    ...(warnings.length ? [listWarnings(warnings)] : []),
+    element("dl", { className: "figures" }, ...tiles),
+  ];
 }
 
 /** @param {TableRow[]} gpus @param {string | false} owner */
@@ -47,7 +54,7 @@ function hardware(gpus, owner) {
 /** @param {TableRow} mean */
 function stepTime({ steps, step_us, min_step_us, max_step_us }) {
   const [value, least, most] = [step_us, min_step_us, max_step_us].map((t) => formatValue(t, "us"));
-  if (!steps) return tile("Length", value, "no steps");
+  if (!steps) return tile("Length", value, "");
   const spread = least === most ? "" : `, ${least} to ${most}`;
   return tile(steps > 1 ? "Mean step" : "Step", value, formatCount(steps, "step") + spread);
 }

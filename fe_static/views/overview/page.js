@@ -8,7 +8,6 @@ import { findingList } from "./findings.js";
 import { PARTS } from "./parts.js";
 
 /** @import {Chart, PageSpec} from "../page.js" */
-/** @import {TableOptions} from "../table.js" */
 
 const PART_HEADINGS = Object.fromEntries(PARTS.map(({ column, heading }) => [column, heading]));
 const DEVICE_HEADINGS = {
@@ -18,15 +17,12 @@ const DEVICE_HEADINGS = {
   tensor_core_pct: "Tensor Cores",
 };
 
-/** @param {TableOptions} options @returns {Chart} */
-function ofChosenTrace(options) {
-  return async (context) => {
-    const table = await loadedTable(
-      { ...options, parameters: { trace: context.trace?.id ?? "" } },
-      context,
-    );
-    return table.hasChildNodes() ? [table] : [];
-  };
+/** It needs events, so it is of the chosen trace alone. @type {Chart} */
+async function deviceTable(context) {
+  const parameters = { trace: context.trace?.id ?? "" };
+  const options = { view: "devices", title: "Devices", headings: DEVICE_HEADINGS, parameters };
+  const table = await loadedTable(options, context);
+  return table.hasChildNodes() ? [table] : [];
 }
 
 /** @type {PageSpec} */
@@ -40,6 +36,6 @@ export const OVERVIEW = {
     breakdownCharts,
     findingList,
     { view: "steps", title: "Each step", hidden: ["start_us"], headings: PART_HEADINGS, pageRows: 10 },
-    ofChosenTrace({ view: "devices", title: "Devices", headings: DEVICE_HEADINGS }),
+    deviceTable,
   ],
 };

@@ -71,11 +71,20 @@ class Breakdown:
 def break_down(scope: Scope, parts: Parts | None = None) -> Breakdown:
     """`parts` saves opening the summary again."""
     steps = scope.steps
-    if not len(steps.number):
-        whole = UNKNOWN, NO_ROW, scope.start_ns, scope.end_ns
-        steps = Steps(*[np.array([value], np.int64) for value in whole])
+    steps = steps if len(steps.number) else _as_one_step(scope)
     parts = parts or scope.trace.summary().parts
     return Breakdown(steps, parts_within(parts, steps.start_ns, steps.end_ns))
+
+
+def windows_of(scope: Scope) -> Steps:
+    """What a scope's means are over: its steps, but a range as one, since it cuts steps short."""
+    is_range = not scope.is_whole and scope.step is None
+    return _as_one_step(scope) if is_range or not len((steps := scope.steps).number) else steps
+
+
+def _as_one_step(scope: Scope) -> Steps:
+    whole = UNKNOWN, NO_ROW, scope.start_ns, scope.end_ns
+    return Steps(*[np.array([value], np.int64) for value in whole])
 
 
 def steps_miss_work(parts: Parts, steps: Steps) -> bool:

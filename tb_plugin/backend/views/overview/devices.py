@@ -10,7 +10,7 @@ from tb_plugin.backend.args import BLOCKS_PER_SM, OCCUPANCY_PCT
 from tb_plugin.backend.model import Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import DEVICE, FILE, RANK
-from tb_plugin.backend.views.overview.breakdown import break_down
+from tb_plugin.backend.views.overview.breakdown import windows_of
 from tb_plugin.backend.views.overview.wording import Remarks
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import Scope, scopes_of
@@ -59,7 +59,7 @@ def _device_rows(scope: Scope) -> list[Row]:
     summary = scope.trace.summary()
     if not (gpus := [device for device in summary.devices if device.number is not None]):
         return []
-    trace, steps = scope.trace.open(), break_down(scope, summary.parts).steps
+    trace, steps = scope.trace.open(), windows_of(scope)
     window = Coverage.union(steps.start_ns, steps.end_ns)
     kernels = np.flatnonzero(trace.events.kind == Kind.KERNEL)
     process = processes_of(trace, kernels)

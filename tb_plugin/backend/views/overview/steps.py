@@ -17,6 +17,7 @@ from tb_plugin.backend.views.overview.breakdown import (
     break_down,
     parts_within,
     steps_miss_work,
+    windows_of,
 )
 from tb_plugin.backend.views.overview.wording import Remarks, say_share
 from tb_plugin.backend.views.run import Run
@@ -36,7 +37,7 @@ _STEP_COLUMNS = (
 _TRACE_COLUMNS = (
     RANK,
     Column("gpus", "count", "How many GPUs have work in the trace"),
-    Column("steps", "count", "How many steps the means are of; with none, they are of the whole"),
+    Column("steps", "count", "How many steps the means are of; 0 for a range, or with none"),
     Column("step_us", "us", "The mean step, which the parts sum to"),
     Column("min_step_us", "us", "The shortest step"),
     Column("max_step_us", "us", "The longest step"),
@@ -99,8 +100,8 @@ def step_chart(run: Run) -> Table:
 def overview(run: Run) -> Table:
     rows, remarks = [], Remarks(run)
     for scope in scopes_of(run):
-        summary = scope.trace.summary()
-        found = break_down(scope, summary.parts)
+        summary, windows = scope.trace.summary(), windows_of(scope)
+        found = Breakdown(windows, parts_within(summary.parts, windows.start_ns, windows.end_ns))
         place = {"rank": scope.trace.facts.rank, "file": scope.trace.file}
         unknown = {f"{name}_us": None for name in _unknown_parts(summary)}
         rows.append(_mean_row(summary, found) | place | unknown)

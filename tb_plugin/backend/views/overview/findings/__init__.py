@@ -6,7 +6,7 @@ All traces are judged by their summaries. Events are opened only for the worst o
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tb_plugin.backend.views.common import EVENT, FILE, START, say_duration, say_list
+from tb_plugin.backend.views.common import EVENT, FILE, START, say_duration
 from tb_plugin.backend.views.overview.findings import blocking, communication, host, launches
 from tb_plugin.backend.views.overview.findings.outliers import find_outlier_steps
 from tb_plugin.backend.views.overview.findings.subject import (
@@ -98,9 +98,8 @@ def _say_where(worst: Subject, affected: list[Subject], traces: int) -> str:
     label = worst.scope.trace.label
     if len(affected) == 1:
         return f"This is on {label} alone."
-    others = say_list(each.scope.trace.label for each in affected if each is not worst)
-    also = "every trace has it" if len(affected) == traces else f"it is also on {others}"
-    return f"These figures are of {label}, the worst; {also}."
+    having = "all" if len(affected) == traces else f"{len(affected):,} of the {traces:,}"
+    return f"These figures are of {label}, the worst; {having} traces have it."
 
 
 def _say_none(subjects: list[Subject]) -> str:

@@ -18,7 +18,7 @@ from tb_plugin.sampler.coverage import Coverage
 
 _AVOID_SYNCS = (
     "Keep values on the GPU: call .item(), .cpu() and print less often, and copy with "
-    'non_blocking=True from pinned memory. torch.cuda.set_sync_debug_mode("warn") reports syncs.'
+    "non_blocking=True from pinned memory. torch.cuda.set_sync_debug_mode(1) finds the rest."
 )
 _PIN = (
     "Copies of pageable memory are slow and block the host. Pin it (pin_memory=True in the "
@@ -70,7 +70,7 @@ def copies(subject: Subject) -> tuple[list[str], str, Place]:
         "" if caller == NO_ROW else f", from {name_of(trace, caller)}{say_source(trace, caller)}"
     )
     evidence = [
-        f"Copies and memsets ran with no kernel beside them for {subject.say_loss('exposed_memory')}.",
+        f"Copies ran with no kernel beside them for {subject.say_loss('exposed_memory')}.",
         f"The costliest is {name}, {say_count(len(alike), 'time')}, which took up to "
         f"{say_duration(cost_ns[worst])}{origin}.",
     ]

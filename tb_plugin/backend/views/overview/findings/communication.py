@@ -6,6 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
+from tb_plugin.backend.analysis.collective_args import Description
+from tb_plugin.backend.analysis.parts import has_gpu
 from tb_plugin.backend.views.common import say_count, say_duration
 from tb_plugin.backend.views.matching import Match, match_collectives
 from tb_plugin.backend.views.meanwhile import shorten
@@ -39,8 +41,8 @@ _ADVICE = {
 }
 _ANY_ADVICE = "Start the collective earlier, with async_op=True, so that compute hides it."
 _STRAGGLER_ADVICE = (
-    "Diff this rank against another. If the same kernels are slower, suspect its GPU's clocks or "
-    "heat. If it has more work, balance the data. If its host is late, look at its CPU and input."
+    "Diff it against another rank. Slower kernels point to its GPU, more work to uneven data, and "
+    "a late host to its CPU or input."
 )
 
 
@@ -53,10 +55,8 @@ def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator
     if mean_ns < LEAST_SHARE * span_ns:
         return
     place = max(map(_longest_exposed, exposed), key=lambda place: place.end_ns - place.start_ns)
-    found = place.trace.summary().collectives
-    ends_ns = np.minimum(found.start_ns + found.duration_ns, place.end_ns)
-    at = int(np.argmax(ends_ns - np.maximum(found.start_ns, place.start_ns)))
-    what, are_many = found.descriptions[found.description[at]], len(subjects) > 1
+    what, event = _collective_at(place)
+    are_many = len(subjects) > 1
     evidence = [
         f"Communication ran with no compute beside it for {say_duration(mean_ns)}"
         f"{' a rank' * are_many} ({say_share(mean_ns, span_ns)} of the time).",
@@ -71,7 +71,7 @@ def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator
         )
     advice = "Fix the straggler first. " * bool(stragglers)
     advice += _ADVICE.get(what.collective or "", _ANY_ADVICE)
-    place = place._replace(event=int(found.event[at]))
+    place = place._replace(event=event)
     title, share = "Communication is exposed", mean_ns / span_ns
     yield Finding("exposed_communication", title, mean_ns, share, evidence, advice, place)
 
@@ -81,6 +81,18 @@ def _longest_exposed(subject: Subject) -> Place:
     exposed = exposed.inside(Coverage.between(subject.scope.start_ns, subject.scope.end_ns))
     at = int(np.argmax(exposed.length_ns))
     return Place(subject.scope.trace, int(exposed.start_ns[at]), int(exposed.end_ns[at]))
+
+
+def _collective_at(place: Place) -> tuple[Description, int]:
+    """The one that fills most of an exposed stretch, and its event."""
+    summary = place.trace.summary()
+    found = summary.collectives
+    ends_ns = np.minimum(found.start_ns + found.duration_ns, place.end_ns)
+    shared_ns = ends_ns - np.maximum(found.start_ns, place.start_ns)
+    if has_gpu(summary.devices):
+        shared_ns[np.array([what.on_cpu for what in found.descriptions])[found.description]] = 0
+    at = np.argmax(shared_ns)
+    return found.descriptions[found.description[at]], int(found.event[at])
 
 
 def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:

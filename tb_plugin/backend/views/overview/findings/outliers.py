@@ -50,7 +50,9 @@ def _excess_ns(subject: Subject) -> Floats:
     excess_ns = found.span_ns - median_ns
     deviation_ns = np.median(np.abs(excess_ns[is_full]))
     least_ns = max(_LEAST_EXCESS * median_ns, _LEAST_DEVIATIONS * deviation_ns)
-    return np.where(is_full & (excess_ns > least_ns), excess_ns, 0.0)
+    # Of a few uneven steps the deviation is large, yet one can still dwarf the rest.
+    is_outlier = (excess_ns > least_ns) | (found.span_ns > 2 * np.sort(found.span_ns[is_full])[-2])
+    return np.where(is_full & is_outlier, excess_ns, 0.0)
 
 
 def _only_catch_up(subject: Subject, excess_ns: Floats) -> Bools:

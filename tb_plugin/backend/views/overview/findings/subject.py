@@ -77,7 +77,9 @@ class Subject:
 
     def say_loss(self, loss: str) -> str:
         lost_ns = self.lost_ns[loss]
-        return f"{say_duration(lost_ns)} ({say_share(lost_ns, self.span_ns)} of the time)"
+        steps = self.breakdown.is_full.sum() * self.scope.is_whole
+        each = f", {say_duration(lost_ns / steps)} a step" if steps > 1 else ""
+        return f"{say_duration(lost_ns)} ({say_share(lost_ns, self.span_ns)} of the time{each})"
 
 
 def split_waits(host: Coverage, *, is_stall: bool) -> Coverage:

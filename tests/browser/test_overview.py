@@ -1,0 +1,100 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.builder import annotation, operator
+from tests.communication.jobs import collective, step, write_rank
+from tests.overview.traces import LOADER, busy_steps, work
+from tests.server import TensorBoard
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    logs = tmp_path_factory.mktemp("logs")
+    for rank in range(2):
+        events = []
+        for n in range(2):
+            ts, comm_us = 1000 * n, 200 + 10 * rank + 50 * n
+            events += [step(n, ts, 1000), annotation(LOADER, ts, 100 * (1 + rank))]
+            events += work(ts + 100 * (1 + rank), 900 - 100 * rank - comm_us)
+            events += [operator(HOSTILE, ts + 995 - comm_us, 10), *collective(ts + 1000, comm_us)]
+        write_rank(logs / "job", rank, events)
+    write_rank(logs / "long", 0, busy_steps(*[5000 if n == 301 else 1000 for n in range(600)]))
+    cut = write_rank(logs / "cut", 0, busy_steps(1000, 1000), step(2, 2000, 1))
+    cut.write_bytes(cut.read_bytes()[:-30])
+    folder = tmp_path_factory.mktemp("tensorboard")
+    server = TensorBoard(["--logdir", logs, "--profiler_cache_dir", folder / "cache"], folder)
+    yield server
+    server.stop()
+
+
+def overview(open_tab, server, run):
+    return open_tab(server, f"&profiler_view=overview&profiler_run={run}")
+
+
+def follow_exposed(tab):
+    finding = tab.frame.get_by_role("listitem").filter(has_text="Communication is exposed")
+    finding.get_by_role("button", name="Show on the timeline").click()
+
+
+def test_a_finding_leads_to_its_event(open_tab, server):
+    tab = overview(open_tab, server, "job")
+    expect(tab.frame.locator(".notes")).to_contain_text("over 2 traces")
+    titles = ["Communication is exposed", "The DataLoader is too slow"]
+    expect(tab.frame.locator(".findings h3")).to_have_text(titles)
+    expect(tab.frame.locator(".findings")).to_contain_text(f"on rank 1, from {HOSTILE}.")
+    follow_exposed(tab)
+    expect(tab.details).to_contain_text("ncclDevKernel_Generic")
+    expect(tab.details).to_contain_text("260 µs")
+
+
+def test_a_rank_and_a_step_can_be_chosen(open_tab, server):
+    tab = overview(open_tab, server, "job")
+    shares = tab.frame.locator(".shares p")
+    expect(shares.filter(has_text="DataLoader")).to_contain_text("100 µs")
+    tab.frame.get_by_role("button", name="Rank 1 · 1 ms").click()
+    expect(shares.filter(has_text="DataLoader")).to_contain_text("200 µs")
+    expect(tab.frame.locator(".figures")).to_contain_text("Rank 1")
+    tab.choose("Scope", "Step 1 · 1 ms")
+    expect(shares.filter(has_text="Exposed communication")).to_contain_text("260 µs")
+
+
+def test_the_longest_of_many_steps_is_drawn(open_tab, server):
+    tab = overview(open_tab, server, "long")
+    expect(tab.frame.locator(".stacks button")).to_have_count(200)
+    expect(tab.frame.get_by_role("button", name="Step 301 · 5 ms")).to_be_visible()
+    expect(tab.frame.locator(".findings h3")).to_have_text(["Step 301 is an outlier"])
+
+
+def test_the_unusual_one_of_many_ranks_is_drawn(open_tab, server):
+    drawn = overview(open_tab, server, "cut").run_module(
+        "views/overview/breakdown.js",
+        """({mostUnusual}) => {
+          const zero = {exposed_memory_us: 0, data_loader_us: 0, sync_us: 0, host_us: 0};
+          const rows = [5, 5, 5, 5, 9, 5].map((compute_us, rank) => (
+            {rank, compute_us, exposed_comm_us: 10 - compute_us, gaps_us: 0, other_us: 0, ...zero}
+          ));
+          return mostUnusual(rows, 3).map(({rank}) => rank);
+        }""",
+    )
+    assert drawn == [0, 4]
+
+
+def test_a_healthy_trace_says_so_and_a_cut_one_warns(open_tab, server):
+    tab = overview(open_tab, server, "cut")
+    expect(tab.section("Findings")).to_contain_text("No findings")
+    expect(tab.frame.locator(".page")).to_contain_text("from reading this file")
+
+
+def test_one_click_to_the_longest_exposed_collective(open_tab, tensorboard, real_data, tmp_path):
+    for file in (real_data / "linked" / "dlrm-8-ranks").glob("worker*"):
+        shutil.copy(file, tmp_path)
+    tab = overview(open_tab, tensorboard("--logdir", tmp_path), ".")
+    expect(tab.frame.locator(".notes")).to_contain_text("over 8 traces")
+    expect(tab.frame.locator(".page")).to_have_attribute("aria-busy", "false")
+    follow_exposed(tab)
+    expect(tab.details).to_contain_text("7.635 ms")
+    expect(tab.details).to_contain_text("nccl:all_to_all")
