@@ -16,12 +16,13 @@ from tb_plugin.backend.readers import formats
 from tb_plugin.backend.readers.execution_trace import looks_like_execution_trace
 from tb_plugin.backend.readers.formats import Identity
 from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
+from tb_plugin.backend.readers.nsys import is_named_as_report
 from tb_plugin.backend.readers.torchrec import looks_like_plan_log
 
 _HANDLER_NAME = re.compile(
     r"(?P<worker>.+?)(?:\.(?P<span>[0-9]+))?\.pt\.trace\.json(?:\.(?:gz|zstd?|xz|bz2))*", re.S
 )
-_EXTENSIONS = re.compile(r"(?<=.)(?:\.trace)?(?:\.json)?(?:\.(?:gz|zstd?|xz|bz2))*$")
+_EXTENSIONS = re.compile(r"(?<=.)(?:\.trace)?(?:\.json|\.sqlite)?(?:\.(?:gz|zstd?|xz|bz2))*$")
 _UNKNOWN = Identity(rank=None, world_size=None, synthetic=False)
 
 Recogniser = Callable[[Path], bool]
@@ -84,6 +85,12 @@ class Finder:
                 for path, status in entries
                 if stat.S_ISREG(status.st_mode) and (trace := self._recognise(path, status))
             ]
+            # With nothing else to show, a report is listed so that its failure says what to do.
+            traces = traces or [
+                TraceFile(path, Stamp.of(status), _UNKNOWN)
+                for path, status in entries
+                if stat.S_ISREG(status.st_mode) and is_named_as_report(path)
+            ]
             if traces or any(_files_among(entries, recognise) for recognise in _RESULTS):
                 yield folder, sorted(traces, key=lambda trace: trace.order)
             inner = [path for path, status in entries if stat.S_ISDIR(status.st_mode)]
@@ -125,7 +132,7 @@ def find_traces(path: Path) -> list[Path]:
             found.setdefault(os.path.realpath(trace.path), trace.path)
     if not found:
         raise TraceError(path, "no traces in or below this folder")
-    return list(found.values())
+    return [file for file in found.values() if not is_named_as_report(file)] or [*found.values()]
 
 
 def is_trace(path: Path) -> bool:

@@ -10,7 +10,7 @@ from tb_plugin.backend.readers import horovod, kineto, nsys
 from tb_plugin.backend.readers.source import open_source
 from tb_plugin.backend.readers.spill import Scratch
 
-__all__ = ["Identity", "needs_export", "peek", "read"]
+__all__ = ["Identity", "peek", "read"]
 
 _HEAD_BYTES = 32 << 10
 
@@ -33,11 +33,6 @@ def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> 
     if nsys.recognises(head):
         return nsys.read(path, scratch, on_progress)
     return (horovod.read if horovod.recognises(head) else kineto.read)(path, scratch, on_progress)
-
-
-def needs_export(path: Path) -> bool:
-    """Whether the file is a recording that only its own tool can make readable."""
-    return nsys.is_report(path, _read_head(path))
 
 
 def _read_head(path: Path) -> bytes:

@@ -19,7 +19,7 @@ from tb_plugin.backend.readers.nsys.session import (
 )
 from tb_plugin.backend.readers.spill import Scratch
 
-__all__ = ["is_report", "peek", "read", "recognises"]
+__all__ = ["is_named_as_report", "is_report", "peek", "read", "recognises"]
 
 _REPORT_MAGIC = b"NVIDIA Tegra Profiler"
 _REPORT_SUFFIXES = (".nsys-rep", ".qdrep")
@@ -30,9 +30,13 @@ def recognises(head: bytes) -> bool:
     return head.startswith(SQLITE_MAGIC)
 
 
+def is_named_as_report(path: Path) -> bool:
+    return path.name.endswith(_REPORT_SUFFIXES)
+
+
 def is_report(path: Path, head: bytes) -> bool:
     """Nsight's own format, which nothing else can read."""
-    is_named = path.name.endswith(_REPORT_SUFFIXES) and not head.startswith(b"version https:")
+    is_named = is_named_as_report(path) and not head.startswith(b"version https:")
     return head.startswith(_REPORT_MAGIC) or (is_named and not recognises(head))
 
 
