@@ -1,18 +1,28 @@
-// The panel about the selected event.
+// The panel that explains the selected event.
 
+import { get, messageOf, sleep } from "../api.js";
 import { element, fill, swatch } from "../dom.js";
 import { formatCount, formatDuration, formatExactTime, sentenceCase } from "../format.js";
+import { nodeLink } from "../views/execution_trace/link.js";
 import { lookOf } from "./palette.js";
+import { caption, column, factList, failure, foldedList, keyButton } from "./panel.js";
 
-/** @import {EventOutline, EventReply} from "../types.js" */
-/** @import {ShownTrace} from "./replies.js" */
-/** @typedef {[string, Node | string | null]} Fact */
+/** @import {Child} from "../dom.js" */
+/** @import {EventOutline} from "../types.js" */
+/** @import {Fact} from "./panel.js" */
+/** @import {CollectiveReply, ExplainedEvent, Frame, ShownTrace} from "./replies.js" */
+
+const LINKS_SHOWN = 3;
+const RANKS_SHOWN = 8;
+const ASK_AGAIN_MS = 1000;
+const HAVE_NO_STACK = ["gpu_annotation", "overhead", "profiler_marker", "tensor_phase", "other"];
 
 export class Details {
   root = element("section", { className: "details", ariaLabel: "Details", hidden: true });
   /** @type {ShownTrace} */
   #trace = { id: "", label: "", tracks: [] };
   #actions;
+  #requests = new AbortController();
 
   /**
    * `follow` selects an event and brings it on screen. It can be of a trace that is not shown.
@@ -23,95 +33,189 @@ export class Details {
   }
 
   hide() {
+    this.#requests.abort();
     this.root.hidden = true;
   }
 
   /** @param {string} cause */
   showFailure(cause) {
-    this.root.hidden = false;
     const heading = element("h2", {}, "This event could not be read");
-    fill(
-      this.root,
-      element("header", {}, heading, this.#closeButton()),
-      element("p", { className: "error", role: "alert" }, cause),
-    );
+    this.#open([heading], failure(cause));
   }
 
   /**
    * It asks `collective` for the other ranks itself.
-   * @param {EventReply} event the reply of `event`
+   * @param {ExplainedEvent} event the reply of `event`
    * @param {ShownTrace} trace
    */
   show(event, trace) {
     this.#trace = trace;
     const look = lookOf(event);
+    const [own, origin] = [factList(this.#ownFacts(event)), factList(this.#originFacts(event))];
     const hasArgs = event.args.length > 0 || event.raw_args;
-    this.root.hidden = false;
-    fill(
-      this.root,
-      element(
-        "header",
-        {},
+    this.#open(
+      [
         swatch(look.css),
-        element("h2", {}, look.text),
-        element("button", { onclick: this.#actions.frame, title: "F" }, "Zoom to it"),
-        this.#closeButton(),
-      ),
-      element("div", {}, factList(this.#facts(event, look.text))),
-      element(
-        "div",
-        {},
-        factList(event.args),
+        element("h2", { title: event.name }, look.text),
+        keyButton("Zoom to it", "F", this.#actions.frame),
+      ],
+      column("Event", own),
+      column("Origin", origin, this.#stack(event)),
+      column(
+        "Arguments",
+        factList([
+          ...event.args,
+          ["Full name", event.name !== look.text && element("pre", {}, event.name)],
+        ]),
         event.raw_args && element("pre", {}, event.raw_args),
-        !hasArgs && element("p", { className: "caption" }, "This event has no arguments."),
+        !hasArgs && element("p", {}, caption("This event has no arguments.")),
       ),
     );
+    const { signal } = this.#requests;
+    nodeLink(trace.id, event.id, signal).then((link) => {
+      origin.append(...factList([["Execution trace", link]]).children);
+    });
+    if (event.is_collective) this.#addArrivals(own, event, signal);
   }
 
-  #closeButton() {
-    return element("button", { onclick: this.#actions.close, title: "Esc" }, "Close");
+  /** @param {Child[]} heading @param {Child[]} body */
+  #open(heading, ...body) {
+    this.#requests.abort();
+    this.#requests = new AbortController();
+    // A link that had the focus is about to go, and the keys would go with it.
+    const hadFocus = this.root.contains(document.activeElement);
+    const close = keyButton("Close", "Esc", this.#actions.close);
+    this.root.hidden = false;
+    fill(this.root, element("header", { tabIndex: -1 }, ...heading, close), ...body);
+    if (hadFocus) this.root.querySelector("header")?.focus();
   }
 
-  /** @param {EventReply} event @param {string} shortName @returns {Fact[]} */
-  #facts(event, shortName) {
+  /** @param {ExplainedEvent} event @returns {Fact[]} */
+  #ownFacts(event) {
     const track = this.#trace.tracks.find(({ id }) => id === event.track);
-    const { launch, parent, duration_ns: durationNs } = event;
     const isInstant = event.kind === "instant" || event.kind === "allocation";
     const category = event.category === event.kind ? "" : event.category;
-    const unlisted = event.launched_count - event.launched.length;
+    const [launches, gradients, flows] = ["launch", "backward", "flow"].map((kind) =>
+      event.arrows.filter((arrow) => arrow.kind === kind),
+    );
+    const launched = launches.map(({ to }) => to).filter(({ id }) => id !== event.id);
+    const unlisted = event.launched_count - launched.length;
+    const others = (/** @type {"from" | "to"} */ end) =>
+      flows.map((arrow) => arrow[end]).filter(({ id }) => id !== event.id);
     return [
       ["Kind", sentenceCase(event.kind) + (category && ` (${category})`)],
-      ["Duration", isInstant ? null : formatExactTime(durationNs)],
+      ["Duration", !isInstant && formatExactTime(event.duration_ns)],
       ["Start", formatExactTime(event.start_ns)],
-      ["Track", `${track?.process_name} › ${track?.name}`],
-      [launch ? "Operator" : "Inside", this.#links(parent ? [parent] : [])],
-      ["Launched by", this.#links(launch ? [launch] : [])],
-      ["Launched", this.#links(event.launched, unlisted)],
-      ["Follows from", this.#links(event.flows_in)],
-      ["Leads to", this.#links(event.flows_out)],
-      ["Full name", event.name === shortName ? null : element("pre", {}, event.name)],
+      ["Track", [this.#trace.label, track?.process_name, track?.name].filter(Boolean).join(" › ")],
+      ["Launched by", this.#links([event.launch])],
+      ["Launch delay", event.launch_delay_ns !== null && sayDelay(event)],
+      ["Launched", this.#links(launched, unlisted)],
+      ["Backward", !event.forward && this.#links(gradients.map(({ to }) => to))],
+      ["Follows from", this.#links(others("from"))],
+      ["Leads to", this.#links(others("to"))],
     ];
   }
 
-  /** @param {EventOutline[]} events @param {number} unlisted */
+  /** @param {ExplainedEvent} event @returns {Fact[]} */
+  #originFacts(event) {
+    const { operators, inputs } = event;
+    const isOnDevice = event.launch !== null || ["kernel", "copy", "memset"].includes(event.kind);
+    const [operator, ...outer] = isOnDevice ? operators : [null, ...operators];
+    const isAnothers = inputs && inputs.of.id !== (operator ?? event).id;
+    const whose = isAnothers && caption(` of ${lookOf(inputs.of).text}`);
+    const holder = event.kind === "python_frame" ? null : event.parent;
+    return [
+      ["Operator", this.#links([operator])],
+      ["Inside", this.#links(operators.length ? outer : [holder])],
+      ["Inputs", inputs && element("span", {}, inputs.shapes.join(", "), whose)],
+      ["Forward", this.#links([event.forward])],
+      ["Module", event.modules.join(" › ") || null],
+    ];
+  }
+
+  /** @param {ExplainedEvent} event */
+  #stack({ kind, stack, stack_is_of_forward: isOfForward }) {
+    if (HAVE_NO_STACK.includes(kind) && !stack.length) return null;
+    if (!stack.length) {
+      const isRecorded = this.#trace.tracks.some(({ type }) => type === "python");
+      const why = isRecorded ? "No frame holds it." : "The profiler records it with with_stack=True.";
+      return element("p", { className: "stack" }, caption(`No Python stack. ${why}`));
+    }
+    const title = isOfForward ? "Python stack of the forward operator" : "Python stack";
+    const frames = stack.map((frame) => this.#frame(frame));
+    return element(
+      "div",
+      { className: "stack" },
+      caption(title),
+      element("ol", { ariaLabel: title }, ...frames),
+    );
+  }
+
+  /** @param {Frame} frame */
+  #frame({ function: name, file, line, event }) {
+    const place = file !== null && caption(element("bdi", {}, `${file}:${line}`));
+    const text = event ? this.#link(name, event, this.#trace.id) : element("span", {}, name);
+    const title = file === null ? name : `${name}\n${file}:${line}`;
+    return element("li", { className: "event-link", title }, text, place);
+  }
+
+  /** @param {(EventOutline | null | undefined)[]} events @param {number} unlisted */
   #links(events, unlisted = 0) {
-    if (!events.length) return null;
-    const links = events.map((event) => {
-      const onclick = () => this.#actions.follow(event, this.#trace.id);
-      const link = element("button", { className: "link", onclick }, lookOf(event).text);
-      const duration = element("span", { className: "caption" }, formatDuration(event.duration_ns));
-      return element("p", { className: "event-link" }, link, duration);
+    const lines = events.flatMap((event) => {
+      if (!event) return [];
+      const link = this.#link(lookOf(event).text, event, this.#trace.id);
+      const duration = caption(formatDuration(event.duration_ns));
+      return [element("p", { className: "event-link", title: event.name }, link, duration)];
     });
-    return element("div", {}, ...links, unlisted > 0 && `and ${formatCount(unlisted)} more`);
+    if (unlisted > 0) lines.push(element("p", {}, `and ${formatCount(unlisted)} more`));
+    return lines.length > 0 && foldedList(lines, LINKS_SHOWN);
+  }
+
+  /** @param {string} text @param {{id: number}} event @param {string} traceId */
+  #link(text, event, traceId) {
+    const onclick = () => this.#actions.follow(event, traceId);
+    return element("button", { className: "link", onclick }, text);
+  }
+
+  /** @param {HTMLElement} list @param {ExplainedEvent} event @param {AbortSignal} signal */
+  async #addArrivals(list, event, signal) {
+    const known = [...list.children];
+    const show = (/** @type {Fact[]} */ facts) => list.replaceChildren(...known, ...factList(facts).children);
+    try {
+      for (let isWhole = false; !isWhole; await sleep(ASK_AGAIN_MS)) {
+        const reply = await get("collective", { trace: this.#trace.id, id: event.id }, signal);
+        show(this.#arrivalFacts(reply));
+        isWhole = reply.pending === 0;
+      }
+    } catch (error) {
+      if (!signal.aborted) show([["Other ranks", failure(messageOf(error))]]);
+    }
+  }
+
+  /** @param {CollectiveReply} reply @returns {Fact[]} */
+  #arrivalFacts({ arrivals, last, inferred, pending }) {
+    const waiting = pending > 0 && `${formatCount(pending, "trace")} not indexed yet`;
+    if (!last) return [["Other ranks", caption(waiting || "None has a matching collective")]];
+    const lines = arrivals
+      .filter(({ trace }) => trace !== last.trace)
+      .sort((a, b) => b.wait_ns - a.wait_ns)
+      .map((each) => {
+        const link = this.#link(each.label, each, each.trace);
+        return element("p", { className: "event-link" }, link, formatDuration(each.wait_ns));
+      });
+    const note = [inferred && "matched by order", waiting].filter(Boolean).join("; ");
+    const link = this.#link(last.label, last, last.trace);
+    return [
+      ["Last to arrive", element("p", { className: "event-link" }, link, note && caption(note))],
+      ["Transfer", formatDuration(last.duration_ns)],
+      ["Waited", foldedList(lines, RANKS_SHOWN)],
+    ];
   }
 }
 
-/** @param {Fact[]} facts */
-function factList(facts) {
-  const known = facts.filter(([, value]) => value !== null);
-  return element(
-    "dl",
-    {},
-    ...known.flatMap(([k, v]) => [element("dt", {}, k), element("dd", {}, v)]),
-  );
+/** @param {ExplainedEvent} event */
+function sayDelay({ launch, launch_delay_ns: delayNs, start_ns: startNs }) {
+  if (delayNs !== null && delayNs >= 0) return formatDuration(delayNs);
+  const isEarly = launch !== null && startNs < launch.start_ns;
+  return `None: it began ${isEarly ? "before the call, by the GPU's clock" : "during the call"}`;
 }

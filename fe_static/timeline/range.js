@@ -1,10 +1,22 @@
-// The panel about a selected range.
+// The panel about a selected range: its totals by name, its overlap, and what can be done with it.
 
-import { element, fill } from "../dom.js";
-import { formatExactTime } from "../format.js";
+import { get, messageOf, routeUrl } from "../api.js";
+import { Choice } from "../choice.js";
+import { element, fill, swatch } from "../dom.js";
+import {
+  formatCount,
+  formatDuration,
+  formatExactTime,
+  formatPercent,
+  sentenceCase,
+} from "../format.js";
+import { scopeToRange } from "../navigation.js";
+import { PAGES } from "../views/pages.js";
+import { IDLE, lookOf, STATES } from "./palette.js";
+import { caption, column, failure, keyButton } from "./panel.js";
 
 /** @import {EventOutline} from "../types.js" */
-/** @import {ShownTrace} from "./replies.js" */
+/** @import {Breakdown, NameTotals, RangeReply, ShownTrace} from "./replies.js" */
 
 /**
  * @typedef {object} RangePart the range in one trace
@@ -18,27 +30,195 @@ import { formatExactTime } from "../format.js";
  * @property {() => void} frame
  * @property {() => void} mark
  * @property {() => void} close
+ *
+ * @typedef {"count" | "total_ns" | "self_ns"} Sort
  */
 
+const FIRST_ROWS = 100;
+const MOST_ROWS = 10_000;
+
+/** @type {{sort: Sort, heading: string, meaning: string}[]} */
+const COLUMNS = [
+  { sort: "count", heading: "Count", meaning: "Events that start in the range or reach into it" },
+  { sort: "total_ns", heading: "Total", meaning: "Their time within the range" },
+  { sort: "self_ns", heading: "Self", meaning: "The same, without their children" },
+];
+
 export class RangePanel {
-  root = element("section", { className: "details", ariaLabel: "Range", hidden: true });
+  root = element("section", { className: "details range", ariaLabel: "Range", hidden: true });
+  #heading = element("h2");
+  #traces = new Choice("Of", (traceId) => this.#choose(traceId));
+  #totals = column("Totals by name");
+  #side = column("Overlap and actions");
   #actions;
+  #request = new AbortController();
+  /** @type {RangePart[]} */
+  #parts = [];
+  #traceId = "";
+  /** @type {Sort} */
+  #sort = "self_ns";
 
   /** @param {RangeActions} actions */
   constructor(actions) {
     this.#actions = actions;
+    const buttons = [
+      keyButton("Zoom to it", "F", actions.frame),
+      keyButton("Keep as a mark", "M", actions.mark),
+      keyButton("Close", "Esc", actions.close),
+    ];
+    const header = element("header", {}, this.#heading, this.#traces.root, ...buttons);
+    fill(this.root, header, this.#totals, this.#side);
   }
 
   hide() {
+    this.#request.abort();
     this.root.hidden = true;
+    fill(this.#totals);
+    fill(this.#side);
   }
 
   /** Fetches what it shows. @param {RangePart[]} parts one for each trace with chosen tracks */
   show(parts) {
-    const [{ startNs, endNs }] = parts;
+    if (!parts.length) return this.hide();
+    this.#parts = parts.map((part) => {
+      const startNs = Math.round(part.startNs);
+      return { ...part, startNs, endNs: Math.max(startNs + 1, Math.round(part.endNs)) };
+    });
     this.root.hidden = false;
-    const heading = element("h2", {}, formatExactTime(Math.round(endNs - startNs)));
-    const close = element("button", { onclick: this.#actions.close, title: "Esc" }, "Close");
-    fill(this.root, element("header", {}, heading, close));
+    this.#choose(this.#traceId);
   }
+
+  /** @param {string} traceId */
+  #choose(traceId) {
+    const part = this.#parts.find(({ trace }) => trace.id === traceId) ?? this.#parts[0];
+    this.#traceId = part.trace.id;
+    const options = this.#parts.map(({ trace }) => [trace.id, trace.label]);
+    this.#traces.update(options, this.#traceId);
+    this.#traces.root.hidden = options.length < 2;
+    const tracks = part.tracks ? formatCount(part.tracks.length, "track") : "all tracks";
+    const where = ` from ${formatExactTime(part.startNs)}, on ${tracks}`;
+    fill(this.#heading, formatExactTime(part.endNs - part.startNs), caption(where));
+    this.#load(part, FIRST_ROWS);
+  }
+
+  /** @param {RangePart} part @param {number} limit */
+  async #load(part, limit) {
+    this.#request.abort();
+    this.#request = new AbortController();
+    const { signal } = this.#request;
+    this.root.ariaBusy = "true";
+    try {
+      /** @type {RangeReply} */
+      const reply = await get("range", { ...parametersOf(part), sort: this.#sort, limit }, signal);
+      const hadFocus = this.#totals.contains(document.activeElement);
+      fill(this.#totals, ...this.#sheet(part, reply));
+      fill(this.#side, ...reply.overlap.map(breakdown), uses(part, reply));
+      const sorted = this.#totals.querySelector("[aria-sort] button");
+      if (hadFocus && sorted instanceof HTMLElement) sorted.focus({ preventScroll: true });
+    } catch (error) {
+      if (signal.aborted) return;
+      fill(this.#totals, failure(messageOf(error)));
+      fill(this.#side);
+    }
+    this.root.ariaBusy = "false";
+  }
+
+  /** @param {RangePart} part @param {RangeReply} reply */
+  #sheet(part, { rows, names, count }) {
+    if (!count) return [element("p", {}, caption("No event on these tracks lies in the range."))];
+    const headings = COLUMNS.map(({ sort, heading, meaning }) => {
+      const onclick = () => {
+        this.#sort = sort;
+        this.#load(part, FIRST_ROWS);
+      };
+      const ariaSort = sort === this.#sort ? "descending" : null;
+      const button = element("button", { title: meaning, onclick }, heading);
+      return element("th", { className: "number", ariaSort }, button);
+    });
+    const what = caption(` ${formatCount(count, "event")} of ${formatCount(names, "name")}`);
+    const head = element("tr", {}, element("th", {}, "Name", what), element("th", {}, "Kind"));
+    head.append(...headings);
+    const body = element("tbody", {}, ...rows.map((row) => this.#row(row, part.trace.id)));
+    const table = element("table", {}, element("thead", {}, head), body);
+    const limit = Math.min(names, MOST_ROWS, 10 * rows.length);
+    const onclick = () => this.#load(part, limit);
+    const more = `Show ${limit === names ? "all" : "the first"} ${formatCount(limit)}`;
+    return [
+      element("div", { className: "sheet" }, table),
+      limit > rows.length && element("button", { className: "link", onclick }, more),
+    ];
+  }
+
+  /** @param {NameTotals} row @param {string} traceId */
+  #row(row, traceId) {
+    const look = lookOf(row);
+    const onclick = () => this.#actions.follow(row.longest, traceId);
+    const title = `${row.name}\nSelect the longest: ${formatDuration(row.longest.duration_ns)}`;
+    const link = element("button", { className: "link", title, onclick }, look.text);
+    const time = (/** @type {number} */ timeNs) =>
+      element("td", { className: "number", title: formatExactTime(timeNs) }, formatDuration(timeNs));
+    return element(
+      "tr",
+      {},
+      element("td", {}, element("p", { className: "event-link" }, swatch(look.css), link)),
+      element("td", { className: "caption" }, sentenceCase(row.kind)),
+      element("td", { className: "number" }, formatCount(row.count)),
+      time(row.total_ns),
+      time(row.self_ns),
+    );
+  }
+}
+
+/** @param {RangePart} part */
+function parametersOf({ trace, startNs, endNs, tracks }) {
+  const chosen = tracks && { tracks: tracks.join(",") };
+  return { trace: trace.id, start_ns: startNs, end_ns: endNs, ...chosen };
+}
+
+/** @param {Breakdown} device */
+function breakdown(device) {
+  const parts = [...STATES, { ...IDLE, key: /** @type {const} */ ("idle_ns") }].filter(
+    ({ key }) => device[key] > 0,
+  );
+  const wholeNs = parts.reduce((sum, { key }) => sum + device[key], 0);
+  const pieces = parts.map(({ key, css }) => {
+    const piece = swatch(css);
+    piece.style.flex = `${device[key] / wholeNs}`;
+    return piece;
+  });
+  const lines = parts.map(({ key, name, css }) =>
+    element(
+      "tr",
+      {},
+      element("th", { scope: "row" }, swatch(css), name),
+      element("td", { title: formatExactTime(device[key]) }, formatDuration(device[key])),
+      element("td", { className: "caption" }, formatPercent(device[key] / wholeNs)),
+    ),
+  );
+  const bar = element("div", { className: "shares" }, ...pieces);
+  const title = element("caption", {}, device.name, bar);
+  return element("table", { className: "breakdown" }, title, element("tbody", {}, ...lines));
+}
+
+/** @param {RangePart} part @param {RangeReply} reply */
+function uses(part, reply) {
+  const scoped = Object.keys(PAGES).filter((view) => PAGES[view].isScoped);
+  const views = scoped.map((view) => {
+    const onclick = () => scopeToRange(part.startNs, part.endNs, view, part.trace.id);
+    return element("button", { className: "link", onclick }, sentenceCase(view));
+  });
+  const [startUs, endUs] = [part.startNs / 1000, part.endNs / 1000];
+  const command = `tbtrace export TRACE --start-us ${startUs} --end-us ${endUs} -o window.json`;
+  const download = element(
+    "a",
+    { href: routeUrl("export", parametersOf(part)), download: "" },
+    "Export as a Chrome trace",
+  );
+  const tooLarge = [caption("Too large to download. Run:"), element("pre", {}, command)];
+  return element(
+    "div",
+    { className: "uses" },
+    part.endNs > 0 && element("p", {}, caption("Use as the scope of"), ...views),
+    element("div", {}, ...(reply.can_export ? [download] : tooLarge)),
+  );
 }

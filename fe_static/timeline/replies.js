@@ -96,8 +96,9 @@
  * @property {EventOutline[]} operators those round it or round its launch, innermost first
  * @property {{of: EventOutline, shapes: string[]} | null} inputs each such as "float[8, 64]"
  * @property {EventOutline | null} forward the operator whose backward pass this is part of
- * @property {string[]} modules outermost first; in a backward pass, those of `forward`
- * @property {Frame[]} stack innermost first; in a backward pass, that of `forward`
+ * @property {string[]} modules those of `stack`, outermost first
+ * @property {Frame[]} stack innermost first
+ * @property {boolean} stack_is_of_forward it is borrowed from `forward`
  * @property {boolean} is_collective if so, `collective` finds it on the other ranks
  *
  * @typedef {EventReply & Explanation} ExplainedEvent

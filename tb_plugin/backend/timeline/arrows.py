@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tb_plugin.backend.analysis.backward import Backward, link_backward
 from tb_plugin.backend.model import OPERATORS, Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.relatives import (
@@ -12,11 +13,12 @@ from tb_plugin.backend.timeline.relatives import (
     in_time_order,
     launched_by,
 )
-from tb_plugin.sampler.arrays import NO_ROW
+from tb_plugin.backend.timeline.remember import PerTrace
+from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 
 class Passes(NamedTuple):
-    """An operator, and the one that computes its gradient."""
+    """An operator, and the call of autograd that computes its gradient."""
 
     forward: int
     backward: int
@@ -35,39 +37,48 @@ class Arrows(NamedTuple):
     effect: int
 
 
+_BACKWARD = PerTrace[Backward]()
+
+
 def find_passes(trace: StoredTrace, operators: list[int]) -> Passes | None:
     """For the first of the operators that has a counterpart."""
-    source, target = trace.flows.source, trace.flows.target
+    if not operators:
+        return None
+    backward, forward = _BACKWARD.get(trace, lambda: link_backward(trace, trace.flows))
     for row in operators:
-        if len(forward := source[target == row]):
-            return Passes(int(forward[0]), row, is_backward=True)
-        if len(backward := target[source == row]):
-            return Passes(row, int(backward[0]), is_backward=False)
+        if len(found := forward[(backward == row) & (forward != NO_ROW)]):
+            return Passes(int(found[0]), row, is_backward=True)
+        if len(found := backward[forward == row]):
+            return Passes(row, int(found[0]), is_backward=False)
     return None
 
 
 def find_arrows(trace: StoredTrace, row: int, passes: Passes | None) -> Arrows:
     events, flows = trace.events, trace.flows
-    arrows, causes, effects = list[Arrow](), list[int](), list[int]()
-
-    def add(arrow: Arrow, leads_here: bool) -> None:
-        if all(arrow[1:] != known[1:] for known in arrows):
-            arrows.append(arrow)
-            (causes if leads_here else effects).append(arrow.source if leads_here else arrow.target)
-
+    into, out_of = list[Arrow](), list[Arrow]()
     if (launch := int(events.launch[row])) != NO_ROW:
-        add(Arrow("launch", launch, row), leads_here=True)
+        into.append(Arrow("launch", launch, row))
     can_launch = events.kind[row] in (*OPERATORS, Kind.RUNTIME_CALL, Kind.PYTHON_FRAME)
     calls = np.union1d(calls_in(trace, row), [row]) if can_launch else np.array([row])
     for work in launched_by(trace, calls)[:MOST_LINKED].tolist():
-        add(Arrow("launch", int(events.launch[work]), work), leads_here=False)
-    if passes:
-        add(Arrow("backward", passes.forward, passes.backward), leads_here=passes.is_backward)
-    for source in in_time_order(trace, flows.source[flows.target == row])[:MOST_LINKED].tolist():
-        add(Arrow("flow", source, row), leads_here=True)
-    for target in in_time_order(trace, flows.target[flows.source == row])[:MOST_LINKED].tolist():
-        add(Arrow("flow", row, target), leads_here=False)
-    # So that `]` undoes `[`: from a forward operator it goes to the backward one.
-    if passes and row == passes.forward:
-        effects.insert(0, passes.backward)
-    return Arrows(arrows, next(iter(causes), NO_ROW), next(iter(effects), NO_ROW))
+        out_of.append(Arrow("launch", int(events.launch[work]), work))
+    if passes and passes.is_backward:
+        into.append(Arrow("backward", passes.forward, passes.backward))
+    elif passes:
+        # From the forward operator itself it comes first, so that `]` undoes `[`.
+        place = 0 if row == passes.forward else len(out_of)
+        out_of.insert(place, Arrow("backward", passes.forward, passes.backward))
+
+    def others(own_end: Ints, far_end: Ints) -> list[int]:
+        """Kineto's own arrow between the passes ends on an operator within autograd's call."""
+        is_other = own_end == row
+        if passes:
+            is_other &= (flows.source != passes.forward) | (
+                (flows.target != passes.backward) & (events.parent[flows.target] != passes.backward)
+            )
+        return list(in_time_order(trace, far_end[is_other])[:MOST_LINKED].tolist())
+
+    into += [Arrow("flow", source, row) for source in others(flows.target, flows.source)]
+    out_of += [Arrow("flow", row, target) for target in others(flows.source, flows.target)]
+    cause, effect = into[0].source if into else NO_ROW, out_of[0].target if out_of else NO_ROW
+    return Arrows(into + out_of, cause, effect)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import processes_of
+from tb_plugin.backend.analysis.ledger import CPU, keep_ledgers
 from tb_plugin.backend.analysis.overlap import Device
 from tb_plugin.backend.model import GPU_WORK, is_kind
 from tb_plugin.backend.store.cache import Cache
@@ -18,12 +19,12 @@ from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.remember import PerTrace
-from tb_plugin.backend.timeline.tracks import process_names
+from tb_plugin.backend.timeline.tracks import gpu_processes, process_names
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums
 from tb_plugin.sampler.counters import CounterSample
 from tb_plugin.sampler.grid import Grid
 
-_DERIVED = "timeline counters 1"  # raise the number whenever what is written changes
+_DERIVED = "timeline counters 2"  # raise the number whenever what is written changes
 
 
 class _Heading(NamedTuple):
@@ -114,4 +115,19 @@ def _queue_lengths(trace: StoredTrace) -> Iterator[_Series]:
 
 
 def _memory(trace: StoredTrace) -> Iterator[_Series]:
-    yield from ()
+    gpus = gpu_processes(trace)
+    ledgers, _ = keep_ledgers(trace)
+    for device, ledger in ledgers.items():
+        owners = [gpu for gpu in gpus if device != CPU and trace.processes[gpu].pid == str(device)]
+        if device != CPU and len(gpus) == len(ledgers.keys() - {CPU}) == 1:
+            owners = list(gpus)  # ROCm numbers a device in two ways
+        what = "CPU memory" if device == CPU else "Memory" if owners else f"GPU {device} memory"
+        process = owners[0] if owners else int(processes_of(trace, ledger.row[:1])[0])
+        allocated = "In tensors" if ledger.has_total.any() else "Allocated since the trace began"
+        for name, meaning, size_bytes in (
+            ("allocated", allocated, ledger.allocated_bytes),
+            ("reserved", "Held by the allocator", ledger.reserved_bytes),
+        ):
+            if len(size_bytes):
+                heading = _Heading(process, f"{what} {name}", "bytes", meaning)
+                yield _Series(heading, ledger.time_ns, size_bytes[1:])

@@ -7,7 +7,7 @@ import numpy as np
 
 from tb_plugin.backend.analysis.collectives import Collectives
 from tb_plugin.backend.args import CALL_STACK, INPUT_SHAPES, INPUT_TYPES, Arg
-from tb_plugin.backend.model import GPU_WORK, OPERATORS, Kind
+from tb_plugin.backend.model import GPU_WORK, OPERATORS
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.arrows import Passes, find_arrows, find_passes
 from tb_plugin.backend.timeline.outline import outline, outlines
@@ -32,7 +32,8 @@ def explain_event(trace: StoredTrace, row: int, collectives: Collectives) -> dic
     chain = [each for each in (row, *ancestors(trace, row)) if events.kind[each] in OPERATORS]
     passes = find_passes(trace, chain)
     arrows = find_arrows(trace, row, passes)
-    frames = _stack(trace, row, passes)
+    own = _stack(trace, row)
+    frames = (borrowed := _forward_stack(trace, own, passes)) or own
     launch, delay_ns = int(events.launch[row]), None
     if launch != NO_ROW and events.kind[row] in GPU_WORK:
         delay_ns = int(events.start_ns[row] - events.start_ns[launch] - events.duration_ns[launch])
@@ -55,15 +56,24 @@ def explain_event(trace: StoredTrace, row: int, collectives: Collectives) -> dic
             f.name.removeprefix(_MODULE) for f in frames[::-1] if f.name.startswith(_MODULE)
         ],
         "stack": [_describe_frame(frame) for frame in frames],
+        "stack_is_of_forward": bool(borrowed),
         "is_collective": bool((collectives.event == row).any()),
     }
 
 
-def _stack(trace: StoredTrace, row: int, passes: Passes | None) -> list[_Frame]:
-    """Innermost first. The backward pass runs no line of the model, so it borrows the forward's."""
+def _forward_stack(trace: StoredTrace, own: list[_Frame], passes: Passes | None) -> list[_Frame]:
+    """The backward pass borrows it, unless it runs Python itself, as a recomputation does."""
+    if not passes or not passes.is_backward:
+        return []
+    innermost = own[0].event if own else None
+    if innermost and innermost["start_ns"] >= trace.events.start_ns[passes.backward]:
+        return []
+    return _stack(trace, passes.forward)
+
+
+def _stack(trace: StoredTrace, row: int) -> list[_Frame]:
+    """Innermost first."""
     events = trace.events
-    if passes and passes.is_backward and (frames := _stack(trace, passes.forward, None)):
-        return frames
     on_host = int(events.launch[row])
     if on_host == NO_ROW:
         on_host = int(events.parent[row]) if events.kind[row] in GPU_WORK else row
@@ -71,8 +81,6 @@ def _stack(trace: StoredTrace, row: int, passes: Passes | None) -> list[_Frame]:
         return []
     if rows := frames_round(trace, on_host)[:MOST_FRAMES]:
         return [_Frame(event["name"], event) for event in outlines(trace, rows)]
-    if events.kind[on_host] == Kind.PYTHON_FRAME:
-        return []
     for args in trace.args_of(np.array([on_host, *ancestors(trace, on_host)][:MOST_FRAMES])):
         if isinstance(text := _value(args, CALL_STACK), str) and text:
             return [_Frame(name) for name in text.split(";")[:MOST_FRAMES] if name]
