@@ -7,7 +7,13 @@ import { PAGES } from "./views/pages.js";
 export async function render() {
   followTheme();
   const ofPages = Object.values(PAGES).flatMap(({ styles }) => styles ?? []);
-  const sheets = ["style.css", "timeline/timeline.css", "views/views.css", ...ofPages];
+  const sheets = [
+    "style.css",
+    "timeline/timeline.css",
+    "views/views.css",
+    "timeline/panels.css",
+    ...ofPages,
+  ];
   await Promise.all(sheets.map(loadStyles));
   document.body.append(new App().root);
 }

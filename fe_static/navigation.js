@@ -37,8 +37,12 @@ export function showOnTimeline(place, run) {
   navigate({ view: TIMELINE, trace: place.traceId, ...fresh }, place);
 }
 
-/** Makes a range the scope of a view. @param {number} startNs @param {number} endNs @param {string} [view] */
-export function scopeToRange(startNs, endNs, view) {
+/**
+ * Makes a range the scope of a view.
+ * @param {number} startNs @param {number} endNs @param {string} [view]
+ * @param {string} [trace] whose time that is, if not the present one's
+ */
+export function scopeToRange(startNs, endNs, view, trace) {
   const range = `${Math.max(0, Math.round(startNs))}-${Math.round(endNs)}`;
-  navigate({ range, step: null, ...(view && { view }) });
+  navigate({ range, step: null, ...(view && { view }), ...(trace && { trace }) });
 }

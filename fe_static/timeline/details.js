@@ -138,7 +138,9 @@ export class Details {
     if (HAVE_NO_STACK.includes(kind) && !stack.length) return null;
     if (!stack.length) {
       const isRecorded = this.#trace.tracks.some(({ type }) => type === "python");
-      const why = isRecorded ? "No frame holds it." : "The profiler records it with with_stack=True.";
+      const why = isRecorded
+        ? "No frame holds it."
+        : "The profiler records it with with_stack=True.";
       return element("p", { className: "stack" }, caption(`No Python stack. ${why}`));
     }
     const title = isOfForward ? "Python stack of the forward operator" : "Python stack";
@@ -180,7 +182,8 @@ export class Details {
   /** @param {HTMLElement} list @param {ExplainedEvent} event @param {AbortSignal} signal */
   async #addArrivals(list, event, signal) {
     const known = [...list.children];
-    const show = (/** @type {Fact[]} */ facts) => list.replaceChildren(...known, ...factList(facts).children);
+    const show = (/** @type {Fact[]} */ facts) =>
+      list.replaceChildren(...known, ...factList(facts).children);
     try {
       for (let isWhole = false; !isWhole; await sleep(ASK_AGAIN_MS)) {
         const reply = await get("collective", { trace: this.#trace.id, id: event.id }, signal);

@@ -156,7 +156,11 @@ export class RangePanel {
     const title = `${row.name}\nSelect the longest: ${formatDuration(row.longest.duration_ns)}`;
     const link = element("button", { className: "link", title, onclick }, look.text);
     const time = (/** @type {number} */ timeNs) =>
-      element("td", { className: "number", title: formatExactTime(timeNs) }, formatDuration(timeNs));
+      element(
+        "td",
+        { className: "number", title: formatExactTime(timeNs) },
+        formatDuration(timeNs),
+      );
     return element(
       "tr",
       {},
