@@ -27,6 +27,7 @@ const ALLOCATIONS = {
   pageRows: 10,
   open: showLifetime,
 };
+const PEAK = { view: "memory-peak", headings: { peak_pct: "Of the peak" }, explainsAbsence: true };
 
 /** @type {PageSpec} */
 export const MEMORY = {
@@ -45,12 +46,9 @@ export const MEMORY = {
       title: "Allocations",
       variants: {
         "Made or released": {},
-        "Alive at the peak": { parameters: { at_peak: 1 } },
-        "Alive at the peak, by operator": {
-          view: "memory-peak",
-          headings: { peak_pct: "Of the peak" },
-          detail: listAlive,
-        },
+        "Alive at the peak": { parameters: { at_peak: 1 }, explainsAbsence: true },
+        "Peak by operator": { ...PEAK, detail: listAlive },
+        "Peak by module": { ...PEAK, parameters: { by_module: 1 } },
       },
     },
     {
@@ -111,21 +109,24 @@ function deviceChoice({ parameters }) {
 
 /** @type {Chart} */
 async function peakBars({ table, open }) {
-  const reply = await table("memory-peak", { limit: MOST_BARS });
-  if (!reply?.rows.length) return [];
-  const bars = barChart(
-    reply.rows,
-    (row) => shortName(row.operator, "operator"),
-    ({ operator, bytes }) => [
-      { name: operator, css: (operator === EARLIER ? IDLE : STATES[0]).css, timeUs: bytes },
-    ],
-    (row) => `${formatBytes(row.bytes)} · ${formatValue(row.peak_pct, "%")}`,
-    open,
-    "bytes",
-  );
-  const others = reply.total - reply.rows.length;
-  const title = `Alive at the peak, by operator${others ? `: the largest ${MOST_BARS} of ${reply.total}` : ""}`;
-  return [element("h2", {}, title), bars];
+  const charts = ["operator", "module"].map(async (owner) => {
+    const by_module = Number(owner === "module");
+    const reply = await table("memory-peak", { by_module, limit: MOST_BARS });
+    if (!reply?.rows.length) return null;
+    const cssOf = (/** @type {string} */ name) => (name === EARLIER ? IDLE : STATES[0]).css;
+    const bars = barChart(
+      reply.rows,
+      (row) => shortName(row[owner], "operator"),
+      (row) => [{ name: row[owner], css: cssOf(row[owner]), timeUs: row.bytes }],
+      (row) => `${formatBytes(row.bytes)} · ${formatValue(row.peak_pct, "%")}`,
+      (row) => row.file && open(row),
+      "bytes",
+    );
+    const part = reply.total > MOST_BARS ? `: ${MOST_BARS} of ${reply.total}` : "";
+    return element("div", {}, element("h2", {}, `Alive at the peak, by ${owner}${part}`), bars);
+  });
+  const shown = (await Promise.all(charts)).filter(Boolean);
+  return shown.length ? [element("div", { className: "rankings" }, ...shown)] : [];
 }
 
 /** @param {TableRow} row @param {Context} context */

@@ -34,7 +34,7 @@ export class FlameGraph {
 
   /**
    * @param {Context} context
-   * @param {{tree: string, measure: string, find: string}} shown read at each `load`
+   * @param {{tree: string, measure: string, by_class: number, find: string}} shown read at each `load`
    * @param {() => void} onLoad
    */
   constructor(context, shown, onLoad) {

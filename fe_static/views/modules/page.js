@@ -33,14 +33,20 @@ const explorers = /** @type {WeakMap<object, {key: string, nodes: Node[]}>} */ (
 /** @type {Chart} */
 async function explorer(context) {
   const keyOf = () =>
-    `${[context.trace?.version, ...["tree", "measure", "zoom"].map(readUrlState)]}`;
+    `${[context.trace?.version, ...["tree", "measure", "instances", "zoom"].map(readUrlState)]}`;
   const last = explorers.get(context);
   if (last?.key === keyOf()) return last.nodes;
   const known = (await context.table("tree-list"))?.rows ?? [];
   if (!known.length) return [];
   const trees = known.map(({ tree }) => tree);
   const measures = known[0].has_gpu ? ["device", "host"] : ["host"];
-  const shown = { tree: chosen("tree", trees), measure: chosen("measure", measures), find: "" };
+  const by_class = readUrlState("instances") ? 0 : 1;
+  const shown = {
+    tree: chosen("tree", trees),
+    measure: chosen("measure", measures),
+    by_class,
+    find: "",
+  };
 
   const remember = () => explorers.set(context, { key: keyOf(), nodes });
   const graph = new FlameGraph(context, shown, remember);
@@ -56,6 +62,12 @@ async function explorer(context) {
     graph.load();
     if (key === "tree") loadTable();
   };
+  const merge = element("input", { type: "checkbox", checked: Boolean(by_class) });
+  merge.onchange = () => {
+    shown.by_class = Number(merge.checked);
+    writeUrlState({ instances: merge.checked ? null : "1", zoom: null });
+    graph.load();
+  };
   const find = element("input", { type: "search", placeholder: "Find", ariaLabel: "Find" });
   let timer = 0;
   find.oninput = () => {
@@ -69,6 +81,8 @@ async function explorer(context) {
     element("h2", {}, "Flame graph"),
     switches("Calls", trees, TREES, shown.tree, change("tree")),
     switches("Width", measures, MEASURES, shown.measure, change("measure")),
+    trees.includes("modules") &&
+      element("label", { className: "choice" }, merge, "Merge modules by class"),
     find,
     graph.found,
   );

@@ -1,7 +1,12 @@
 """Allocations and the memory curve."""
 
 from tb_plugin.backend.views.memory.accounts import DEVICE_OPTION
-from tb_plugin.backend.views.memory.blocks import AT_PEAK_OPTION, allocations, memory_peak
+from tb_plugin.backend.views.memory.blocks import (
+    AT_PEAK_OPTION,
+    BY_MODULE_OPTION,
+    allocations,
+    memory_peak,
+)
 from tb_plugin.backend.views.memory.levels import memory, memory_curve
 from tb_plugin.backend.views.memory.totals import memory_operators
 from tb_plugin.backend.views.options import OPERATOR_OPTION, SCOPE_OPTIONS
@@ -11,7 +16,7 @@ _OPTIONS = (*SCOPE_OPTIONS, DEVICE_OPTION)
 
 VIEWS = {
     "memory": View(memory, _OPTIONS),
-    "memory-peak": View(memory_peak, _OPTIONS),
+    "memory-peak": View(memory_peak, (*_OPTIONS, BY_MODULE_OPTION)),
     "memory-operators": View(memory_operators, _OPTIONS),
     "allocations": View(allocations, (*_OPTIONS, AT_PEAK_OPTION, OPERATOR_OPTION)),
     "memory-curve": View(memory_curve, _OPTIONS, is_public=False),

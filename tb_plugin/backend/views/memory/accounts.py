@@ -1,7 +1,7 @@
 """What the memory views share: each device's ledger, cut to the scope."""
 
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -109,12 +109,8 @@ def _ledgers(owner: RunTrace, trace: StoredTrace) -> tuple[dict[int, Ledger], in
         ledgers, unsized = keep_ledgers(trace)
         out.add_document("contents", [list(ledgers), unsized])
         for device, ledger in ledgers.items():
-            for name, column in vars(ledger).items():
-                out.add_array(f"{device}.{name}", column)
+            out.add_table(f"{device}", ledger)
 
     stored = owner.cache.derive(_STORED_AS, [owner.path], write)
     devices, unsized = stored.document("contents")
-    return {
-        device: Ledger(*[stored.array(f"{device}.{field.name}") for field in fields(Ledger)])
-        for device in devices
-    }, unsized
+    return {device: stored.table(f"{device}", Ledger) for device in devices}, unsized

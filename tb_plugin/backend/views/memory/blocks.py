@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import names_match
-from tb_plugin.backend.args import ABSENT
+from tb_plugin.backend.args import ABSENT, Coded
 from tb_plugin.backend.model import Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import DEVICE, FILE, RANK, say_count
 from tb_plugin.backend.views.memory.accounts import Account, accounts_of, notes_of
+from tb_plugin.backend.views.modules.profile import modules_of
+from tb_plugin.backend.views.modules.trees import TREES, class_of
 from tb_plugin.backend.views.operators import operator_names
 from tb_plugin.backend.views.options import OPERATOR_OPTION, Option, flag
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.stacking import stacked
 from tb_plugin.backend.views.table import Column, Table
+from tb_plugin.backend.views.tally import recoded
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, sum_by
 
 AT_PEAK_OPTION = Option("at_peak", flag, None, "only the allocations that are alive at the peak")
+BY_MODULE_OPTION = Option("by_module", flag, None, "a row for each class of module, not operator")
 
 OUTSIDE = "(outside operators)"
 _EARLIER = "(before the trace)"
@@ -31,6 +35,7 @@ _EACH = (
     RANK,
     DEVICE,
     _OPERATOR,
+    Column("module", None, "The nn.Module in whose forward or backward pass that ran"),
     Column("bytes", "bytes", "The block's size, as the allocator rounded it"),
     Column("start_us", "us", "When it was allocated; empty if before the trace"),
     Column("released_us", "us", "When it was released; empty if the trace does not say"),
@@ -39,10 +44,8 @@ _EACH = (
     FILE,
     Column("event_id", None, "Its allocation's id on the timeline, or else its release's"),
 )
+_CLASS = Column("module", None, "The class of nn.Module, in its forward or backward pass")
 _AT_PEAK = (
-    RANK,
-    DEVICE,
-    _OPERATOR,
     Column("bytes", "bytes", "What it had allocated that was alive at the peak"),
     Column("peak_pct", "%", "Its share of the peak"),
     Column("allocations", "count", "In how many blocks"),
@@ -63,7 +66,7 @@ def allocations(run: Run) -> Table:
             is_released_in = ledger.is_paired[blocks] & account.holds(ledger.neighbour[blocks])
             blocks = blocks[account.holds(blocks) | is_released_in]
         if only is not None:
-            code, names = _owners(account, blocks)
+            code, names = _operators(account, blocks)
             blocks = blocks[(names == only)[code]]
         blocks = blocks[np.argsort(-np.abs(ledger.change_bytes[blocks]), kind="stable")]
         parts.append(_describe(account, blocks))
@@ -72,12 +75,15 @@ def allocations(run: Run) -> Table:
 
 
 def memory_peak(run: Run) -> Table:
+    owner = _CLASS if run.option(BY_MODULE_OPTION) else _OPERATOR
     parts, notes = [], []
     for account in accounts_of(run):
         notes += account.caveats()
-        if account.ledger.has_addresses:
-            parts.append(_alive_by_operator(account))
-    return stacked(_AT_PEAK, parts, notes_of(parts or notes, notes))
+        if owner is _CLASS and not TREES["modules"].is_in(account.trace):
+            notes.append(TREES["modules"].absence)
+        elif account.ledger.has_addresses:
+            parts.append(_alive_by(owner, account))
+    return stacked((RANK, DEVICE, owner, *_AT_PEAK), parts, notes_of(parts or notes, notes))
 
 
 def allocators(trace: StoredTrace, rows: Ints) -> Ints:
@@ -93,12 +99,22 @@ def allocators(trace: StoredTrace, rows: Ints) -> Ints:
     return found
 
 
-def _owners(account: Account, blocks: Ints) -> tuple[Ints, Array]:
-    """Each block's operator, as a position in an array of names."""
+def _operators(account: Account, blocks: Ints) -> tuple[Ints, Array]:
+    rows = allocators(account.trace, account.ledger.row[blocks])
+    return _owners(account, blocks, operator_names(account.trace, rows), OUTSIDE)
+
+
+def _modules(account: Account, blocks: Ints) -> Coded:
     ledger, trace = account.ledger, account.trace
-    code, names = operator_names(trace, allocators(trace, ledger.row[blocks]))
-    code = np.where(ledger.change_bytes[blocks] < 0, len(names), code)
-    return code, np.array([OUTSIDE, *names[1:], _EARLIER], object)
+    is_made = ledger.change_bytes[blocks] > 0
+    rows = np.where(is_made, trace.events.parent[ledger.row[blocks]], NO_ROW)
+    return modules_of(account.scope, trace, rows)
+
+
+def _owners(account: Account, blocks: Ints, known: Coded, unknown: str) -> tuple[Ints, Array]:
+    """Each block's owner, as a position in an array of names. The last is for earlier blocks."""
+    code = np.where(account.ledger.change_bytes[blocks] < 0, len(known.values), known.code)
+    return code, np.array([unknown, *known.values[1:], _EARLIER], object)
 
 
 def _describe(account: Account, blocks: Ints) -> dict[str, Any]:
@@ -107,9 +123,10 @@ def _describe(account: Account, blocks: Ints) -> dict[str, Any]:
     is_made, is_paired = change_bytes > 0, ledger.is_paired[blocks]
     own_ns = ledger.time_ns[blocks]
     last_ns = ledger.time_ns[np.where(is_paired, ledger.neighbour[blocks], blocks)]
-    code, names = _owners(account, blocks)
+    (code, names), modules = _operators(account, blocks), _modules(account, blocks)
     return account.place | {
         "operator": names[code],
+        "module": np.array(modules.values, object)[modules.code],
         "bytes": np.abs(change_bytes),
         "start_us": np.where(is_made, own_ns / 1000, np.nan),
         "released_us": np.where(is_paired | ~is_made, last_ns / 1000, np.nan),
@@ -119,12 +136,16 @@ def _describe(account: Account, blocks: Ints) -> dict[str, Any]:
     }
 
 
-def _alive_by_operator(account: Account) -> dict[str, Any]:
+def _alive_by(owner: Column, account: Account) -> dict[str, Any]:
     """What the allocator counts and no event shows was there before the trace."""
     ledger = account.ledger
     blocks = ledger.alive_at(account.peak)
     blocks = blocks[np.argsort(np.abs(ledger.change_bytes[blocks]), kind="stable")]
-    code, names = _owners(account, blocks)
+    if owner is _CLASS:
+        classes = recoded(_modules(account, blocks), class_of)
+        code, names = _owners(account, blocks, classes, "(outside modules)")
+    else:
+        code, names = _operators(account, blocks)
     size_bytes = sum_by(code, np.abs(ledger.change_bytes[blocks]), len(names))
     count, largest = np.bincount(code, minlength=len(names)), np.full(len(names), NO_ROW)
     largest[code] = ledger.row[blocks]
@@ -133,10 +154,11 @@ def _alive_by_operator(account: Account) -> dict[str, Any]:
     is_uncounted = (np.arange(len(names)) == len(names) - 1) & (unseen_bytes > 0)
     order = np.argsort(-size_bytes, kind="stable")[: np.count_nonzero(size_bytes)]
     return account.place | {
-        "operator": names[order],
+        owner.name: names[order],
         "bytes": size_bytes[order],
         "peak_pct": 100 * size_bytes[order] / max(1, size_bytes.sum()),
         "allocations": np.ma.masked_array(count, is_uncounted)[order],
+        "file": [account.scope.trace.file if has_block else None for has_block in count[order]],
         "event_id": np.ma.masked_equal(largest[order], NO_ROW),
     }
 

@@ -47,15 +47,13 @@ def memory(run: Run) -> Table:
     rows, verdicts, caveats = [], [], []
     for account in accounts_of(run):
         rows.append(row := _describe(account))
-        verdicts.append(
-            (account.device != CPU, row["peak_allocated_bytes"], _verdict(account, row))
-        )
+        verdict = _verdict(account, row)
+        if len(run.traces) > 1:
+            verdict = f"The highest peak is in {account.scope.trace.label}. {verdict}"
+        verdicts.append((account.device != CPU, row["peak_allocated_bytes"], verdict))
         caveats += account.caveats()
     failures = [note for scope in scopes_of(run) for note in _failures(scope, len(run.traces) > 1)]
     highest = [max(verdicts)[-1]] if verdicts else []
-    if highest and len(run.traces) > 1:
-        owner = next(t for t in run.traces if t.file == rows[verdicts.index(max(verdicts))]["file"])
-        highest = [f"The highest peak is that of {owner.label}. {highest[0]}"]
     return table_of(_DEVICES, rows, [*failures, *highest, *notes_of(rows, caveats)])
 
 
@@ -65,20 +63,15 @@ def memory_curve(run: Run) -> Table:
         return table_of(_CURVE, [])
     ledger, scope, first, stop = account.ledger, account.scope, account.first, account.stop
     time_ns = ledger.time_ns[first:stop]
-    grid = Grid(
-        scope.start_ns, max(scope.end_ns, time_ns.max(initial=scope.start_ns) + 1), _BUCKETS
-    )
-    values = {}
-    for level, at_moment in (
-        ("allocated", ledger.allocated_bytes),
-        ("reserved", ledger.reserved_bytes),
-    ):
-        if len(at_moment):
-            sample = _lanes(time_ns, at_moment[first + 1 : stop + 1]).sample(0, grid)
-            for which, readings in zip(("least", "most", "last"), sample[2:], strict=True):
-                values[f"{level}_{which}_bytes"] = np.r_[
-                    at_moment[first], readings, at_moment[stop]
-                ]
+    end_ns = max(scope.end_ns, int(time_ns.max(initial=scope.start_ns)) + 1)
+    grid, values = Grid(scope.start_ns, end_ns, _BUCKETS), {}
+    levels = {"allocated": ledger.allocated_bytes, "reserved": ledger.reserved_bytes}
+    for level, at_moment in levels.items():
+        if len(size_bytes := at_moment[first : stop + 1]):
+            sample = _lanes(time_ns, size_bytes[1:]).sample(0, grid)
+            found = {"least": sample.low, "most": sample.high, "last": sample.last}
+            for which, readings in found.items():
+                values[f"{level}_{which}_bytes"] = np.r_[size_bytes[0], readings, size_bytes[-1]]
     for name, edge in (("start_us", sample.bucket), ("end_us", sample.bucket + 1)):
         edges_ns = np.minimum(grid.edges_ns[edge], scope.end_ns)
         values[name] = np.r_[scope.start_ns, edges_ns, scope.end_ns] / 1000
@@ -93,10 +86,8 @@ def _lanes(time_ns: Ints, size_bytes: Ints) -> CounterLanes:
 
 def _describe(account: Account) -> Row:
     ledger, first, stop, peak = account.ledger, account.first, account.stop, account.peak
-    change_bytes, reserved_bytes = (
-        ledger.change_bytes[first:stop],
-        ledger.reserved_bytes[first : stop + 1],
-    )
+    change_bytes = ledger.change_bytes[first:stop]
+    reserved_bytes = ledger.reserved_bytes[first : stop + 1]
     row = account.place | {
         "peak_allocated_bytes": int(ledger.allocated_bytes[peak]),
         "peak_reserved_bytes": int(reserved_bytes.max()) if len(reserved_bytes) else None,

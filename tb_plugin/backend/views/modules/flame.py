@@ -22,7 +22,8 @@ from tb_plugin.backend.views.modules.tables import (
     describe_nodes,
 )
 from tb_plugin.backend.views.modules.trees import TREES
-from tb_plugin.backend.views.options import Option, one_of
+from tb_plugin.backend.views.operators import has_gpu_work
+from tb_plugin.backend.views.options import Option, flag, one_of
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import scopes_of
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
@@ -35,8 +36,10 @@ _MOST_ABOVE = 4
 _MOST_CHARACTERS = 400
 
 MEASURE_OPTION = Option("measure", one_of("host", "device"), "TIME", "what widths stand for")
+BY_CLASS_OPTION = Option("by_class", flag, None, "merges the modules of one class")
 ZOOM_OPTION = Option("zoom", str, "BOX", "the box that fills the width")
 FIND_OPTION = Option("find", str, "TEXT", "marks the boxes whose name holds this")
+FLAME_OPTIONS = (TREE_OPTION, MEASURE_OPTION, BY_CLASS_OPTION, ZOOM_OPTION, FIND_OPTION)
 
 _COLUMNS = (
     Column("box", None, "A node's number, or with the places of its first and last child, a run"),
@@ -144,10 +147,11 @@ class _Layout:
 
 
 def flame(run: Run) -> Table:
-    """Of the run's first trace."""
+    """Of the run's first trace. The boxes above the zoomed one come first."""
     scope, tree = next(iter(scopes_of(run)), None), run.option(TREE_OPTION) or "python"
     if scope is None or not (profile := profile_of(scope, tree)):
         return table_of(_COLUMNS, [], [TREES[tree].absence])
+    profile = profile.by_class if run.option(BY_CLASS_OPTION) else profile
     on_device = run.option(MEASURE_OPTION) == "device"
     width_ns = (profile.device_total_ns if on_device else profile.host_total_ns).sum(axis=1)
     if not width_ns[ROOT]:
@@ -185,12 +189,13 @@ def flame(run: Run) -> Table:
 def list_trees(run: Run) -> Table:
     """The trees that the run's first trace has, and whether it has GPU work to weigh them by."""
     rows = [
-        {"tree": name, "has_gpu": any(d.number is not None for d in each.summary().devices)}
-        for each in run.traces[:1]
+        {"tree": name, "has_gpu": has_gpu_work([scope])}
+        for scope in scopes_of(run)[:1]
         for name, tree in TREES.items()
-        if tree.is_in(each.open())
+        if tree.is_in(scope.trace.open())
     ]
-    return table_of((Column("tree", None, "Its name"), Column("has_gpu", None, "")), rows)
+    columns = Column("tree", None, "Its name"), Column("has_gpu", None, "Whether there is GPU work")
+    return table_of(columns, rows)
 
 
 def _shared_row(profile: Profile, nodes: Ints) -> Row:

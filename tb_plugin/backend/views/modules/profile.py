@@ -1,20 +1,22 @@
 """A call tree with the times of one scope. The tree is grown once and kept in the cache."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tb_plugin.backend.analysis.call_tree import CallTree, Label
+from tb_plugin.backend.args import Coded
 from tb_plugin.backend.memo import Memo
 from tb_plugin.backend.store.cache import cache_key
 from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.backend.views.modules.trees import TREES
+from tb_plugin.backend.views.modules.trees import MODULE, TREES, class_of
 from tb_plugin.backend.views.scope import Scope
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, sum_by
-from tb_plugin.sampler.forest import Forest
+from tb_plugin.sampler.forest import Forest, positions_in
+from tb_plugin.sampler.paths import merge_paths
 
 _STORED_AS = "call tree 1"  # raise the number when a tree grows otherwise
 _ARRAYS = [field.name for field in fields(CallTree) if field.name != "labels"]
@@ -39,19 +41,47 @@ class Profile:
 
     @cached_property
     def host_total_ns(self) -> Ints:
-        return self.totals(self.host_self_ns)
+        return totals(self.forest, self.host_self_ns)
 
     @cached_property
     def device_total_ns(self) -> Ints:
-        return self.totals(self.device_self_ns)
+        return totals(self.forest, self.device_self_ns)
 
     @cached_property
     def is_used(self) -> Bools:
         """Whether anything in or under each node lies in the scope."""
         return self.forest.subtree_sums(self.calls.sum(axis=1)) > 0
 
-    def totals(self, own: Ints) -> Ints:
-        return np.column_stack([self.forest.subtree_sums(column) for column in own.T])
+    @cached_property
+    def by_class(self) -> "Profile":
+        """With the modules of one class as one, so that a model's layers merge."""
+        codes: dict[Label, int] = {}
+        merged = [Label(class_of(n) if kind == MODULE else n, kind) for n, kind in self.labels]
+        label = np.array([codes.setdefault(each, len(codes)) for each in merged])[self.label]
+        node, forest, label = merge_paths(self.forest.parent, label)
+        best = self.slowest_of(np.arange(len(node)), node)
+        first_ns = self.first_ns[best]
+        np.minimum.at(first_ns, node, self.first_ns)
+        return replace(
+            self,
+            forest=forest,
+            label=label,
+            labels=list(codes),
+            is_event=np.bincount(node, self.is_event) > 0,
+            calls=sums_by(node, self.calls),
+            host_self_ns=sums_by(node, self.host_self_ns),
+            device_self_ns=sums_by(node, self.device_self_ns),
+            first_ns=first_ns,
+            slowest_ns=self.slowest_ns[best],
+            slowest=self.slowest[best],
+            slowest_start_ns=self.slowest_start_ns[best],
+        )
+
+    def slowest_of(self, nodes: Ints, group: Ints) -> Ints:
+        """Each group's node with the longest call."""
+        order = np.lexsort((-self.slowest_ns[nodes], group))
+        best: Ints = nodes[order[np.diff(group[order], prepend=NO_ROW) != 0]]
+        return best
 
     def is_of_kind(self, *kinds: str) -> Bools:
         is_it: Bools = np.array([label.kind in kinds for label in self.labels])[self.label]
@@ -73,6 +103,14 @@ class Profile:
         }
 
 
+def totals(forest: Forest, own: Ints) -> Ints:
+    return np.column_stack([forest.subtree_sums(column) for column in own.T])
+
+
+def sums_by(group: Ints, values: Ints, groups: int = 0) -> Ints:
+    return np.column_stack([sum_by(group, column, groups) for column in values.T])
+
+
 _profiles = Memo[Profile | None](8)  # so that zooming a flame graph reads no events
 
 
@@ -85,6 +123,18 @@ def profile_of(scope: Scope, tree: str) -> Profile | None:
 
     part = scope.start_ns, scope.end_ns, scope.step, scope.is_whole
     return _profiles.get((cache_key(scope.trace.path), tree, part), make)
+
+
+def modules_of(scope: Scope, trace: StoredTrace, rows: Ints) -> Coded:
+    """The module of each operator. Unknown outside modules, and for NO_ROW."""
+    if not TREES["modules"].is_in(trace):
+        return Coded(np.zeros(len(rows), np.int32), [None])
+    tree = _tree(scope, trace, "modules")
+    is_module = np.array([kind == MODULE for _, kind in tree.labels])[tree.label]
+    code_of_node = np.append(tree.label + 1, 0)[Forest(tree.parent).nearest(is_module)]
+    code_of_call = np.append(code_of_node[tree.call_slot >> 1], 0)
+    code = code_of_call[positions_in(tree.call, len(trace.events.kind))[rows]]
+    return Coded(code, [None, *(name for name, _ in tree.labels)])
 
 
 def _tree(scope: Scope, trace: StoredTrace, name: str) -> CallTree:
@@ -106,9 +156,8 @@ def _weigh(trace: StoredTrace, tree: CallTree, scope: Scope) -> Profile:
     call_ns = events.duration_ns[call]
     if not scope.is_whole:
         start_ns = events.start_ns[call]
-        call_ns = np.minimum(start_ns + call_ns, scope.end_ns) - np.maximum(
-            start_ns, scope.start_ns
-        )
+        end_ns = np.minimum(start_ns + call_ns, scope.end_ns)
+        call_ns = end_ns - np.maximum(start_ns, scope.start_ns)
         is_in = (call_ns > 0) | ((start_ns >= scope.start_ns) & (start_ns < scope.end_ns))
         call, call_slot, holder_slot, call_ns = (
             column[is_in] for column in (call, call_slot, holder_slot, call_ns)

@@ -1,5 +1,6 @@
 """The `nn.Module` tree, and any call tree, as tables: by path or by name."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tb_plugin.backend.analysis.call_tree import HEADING, ROOT
 from tb_plugin.backend.args import Coded
 from tb_plugin.backend.views.common import FILE, RANK, say_count, say_duration
-from tb_plugin.backend.views.modules.profile import Profile, profile_of
+from tb_plugin.backend.views.modules.profile import Profile, profile_of, sums_by, totals
 from tb_plugin.backend.views.modules.trees import MODULE, TREES, class_of
 from tb_plugin.backend.views.options import Option, flag, one_of
 from tb_plugin.backend.views.run import Run
@@ -87,14 +88,14 @@ def describe_nodes(profile: Profile, scope: Scope, nodes: Ints) -> dict[str, Any
     """The columns of nodes as they are, unmerged."""
     calls = np.ma.masked_array(profile.calls[nodes].sum(axis=1), ~profile.is_event[nodes])
     own = profile.host_self_ns[nodes], profile.device_self_ns[nodes]
-    totals = profile.host_total_ns[nodes], profile.device_total_ns[nodes]
+    total = profile.host_total_ns[nodes], profile.device_total_ns[nodes]
     return {
         "rank": scope.trace.facts.rank,
         "node": nodes,
         "name": profile.names(nodes),
         "kind": profile.kinds(nodes),
         "calls": calls,
-        **_times(profile, own, totals),
+        **_times(profile, own, total),
         **profile.links(nodes, scope.trace.file),
     }
 
@@ -114,12 +115,12 @@ def _by_name(profile: Profile, scope: Scope) -> dict[str, Any]:
     nodes = np.flatnonzero(is_kept)
     forest, own = _absorb(profile, nodes, is_kept)
     _, group = np.unique(profile.label[nodes], return_inverse=True)
-    best = _slowest(profile, nodes, group)
+    best = profile.slowest_of(nodes, group)
     return {
         "rank": scope.trace.facts.rank,
         "name": profile.names(best),
         "kind": profile.kinds(best),
-        "calls": np.ma.masked_equal(_sums(group, profile.calls[nodes]).sum(axis=1), 0),
+        "calls": np.ma.masked_equal(sums_by(group, profile.calls[nodes]).sum(axis=1), 0),
         **_merged_times(profile, forest, own, group),
         **profile.links(best, scope.trace.file),
     }
@@ -149,12 +150,11 @@ def _modules_of(profile: Profile, scope: Scope, is_flat: bool) -> dict[str, Any]
     operators = np.flatnonzero(is_operator & is_kept[profile.forest.parent])
     caller = positions_in(nodes, len(is_kept))[profile.forest.parent[operators]]
     is_standing_in = profile.slowest[nodes[caller]] == NO_ROW
-    best = _slowest(
-        profile,
+    best = profile.slowest_of(
         np.append(nodes, operators[is_standing_in]),
         np.append(group, group[caller[is_standing_in]]),
     )
-    calls = _sums(group, profile.calls[nodes])
+    calls = sums_by(group, profile.calls[nodes])
     is_counted = sum_by(group, profile.is_event[nodes], len(best)) > 0
     return what | {
         "rank": scope.trace.facts.rank,
@@ -185,7 +185,7 @@ def _absorb(profile: Profile, nodes: Ints, is_kept: Bools) -> tuple[Forest, list
     position = positions_in(nodes, len(is_kept))
     owner = np.append(position[profile.forest.nearest(is_kept)], NO_ROW)
     own = [
-        _sums(owner[:-1] - NO_ROW, time_ns, len(nodes) + 1)[1:]
+        sums_by(owner[:-1] - NO_ROW, time_ns, len(nodes) + 1)[1:]
         for time_ns in (profile.host_self_ns, profile.device_self_ns)
     ]
     return Forest(owner[profile.forest.parent[nodes]]), own
@@ -194,34 +194,22 @@ def _absorb(profile: Profile, nodes: Ints, is_kept: Bools) -> tuple[Forest, list
 def _merged_times(profile: Profile, forest: Forest, own: list[Ints], group: Ints) -> dict[str, Any]:
     """A group within itself counts once."""
     is_outermost = forest.is_outermost(group)[:, np.newaxis]
-    totals = [np.column_stack([*map(forest.subtree_sums, time_ns.T)]) for time_ns in own]
     return _times(
         profile,
-        [_sums(group, time_ns) for time_ns in own],
-        [_sums(group, time_ns * is_outermost) for time_ns in totals],
+        [sums_by(group, time_ns) for time_ns in own],
+        [sums_by(group, totals(forest, time_ns) * is_outermost) for time_ns in own],
     )
 
 
-def _times(profile: Profile, own: Any, totals: Any) -> dict[str, Array]:
+def _times(profile: Profile, own: Sequence[Ints], total: Sequence[Ints]) -> dict[str, Array]:
     """From the host's and the device's times, each with a column a pass."""
     times, has_backward = {}, profile.calls[:, 1].any()
-    for side, self_ns, total_ns in zip(("host", "device"), own, totals, strict=True):
+    for side, self_ns, total_ns in zip(("host", "device"), own, total, strict=True):
         ns_per_us = 1000 if side == "host" or profile.has_gpu else np.nan
         times[f"{side}_total_us"] = total_ns.sum(axis=1) / ns_per_us
         times[f"{side}_self_us"] = self_ns.sum(axis=1) / ns_per_us
         times[f"{side}_backward_us"] = total_ns[:, 1] / (ns_per_us if has_backward else np.nan)
     return times
-
-
-def _sums(group: Ints, values: Ints, groups: int = 0) -> Ints:
-    return np.column_stack([sum_by(group, column, groups) for column in values.T])
-
-
-def _slowest(profile: Profile, nodes: Ints, group: Ints) -> Ints:
-    """Each group's node with the longest call."""
-    order = np.lexsort((-profile.slowest_ns[nodes], group))
-    best: Ints = nodes[order[np.diff(group[order], prepend=NO_ROW) != 0]]
-    return best
 
 
 def _depths(forest: Forest) -> Ints:
