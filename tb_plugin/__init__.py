@@ -5,9 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tb_plugin import record
-    from tb_plugin._api import Column, Table, Trace, TraceError, open_trace, report
+    from tb_plugin._api import (
+        Column,
+        Table,
+        Trace,
+        TraceError,
+        dependency_graph,
+        open_trace,
+        report,
+    )
 
-__all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "record", "report"]
+__all__ = [
+    "Column",
+    "Table",
+    "Trace",
+    "TraceError",
+    "dependency_graph",
+    "open_trace",
+    "record",
+    "report",
+]
 
 
 def __getattr__(name: str) -> Any:

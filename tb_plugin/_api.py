@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.store.cache import Cache, speed_notices
@@ -15,10 +15,16 @@ from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.tracks import describe_tracks
 from tb_plugin.backend.timeline.window import sample_window
 from tb_plugin.backend.views import find_view
+from tb_plugin.backend.views.execution_trace.pairs import MEASURE_OPTION, only_pair
+from tb_plugin.backend.views.options import RANK_OPTION, STEP_OPTION
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.table import Column, Table
+from tb_plugin.backend.views.view import View, of_rank
 
-__all__ = ["Column", "Table", "Trace", "TraceError", "open_trace", "report"]
+if TYPE_CHECKING:
+    import networkx
+
+__all__ = ["Column", "Table", "Trace", "TraceError", "dependency_graph", "open_trace", "report"]
 
 _Path = str | os.PathLike[str]
 
@@ -72,13 +78,30 @@ def report(
     `options` are those of `tbtrace report`, such as `step=3` for `--step 3`.
     """
     found, cache = find_view(view), _cache(cache_dir)
-    given = found.read_options({key: str(v) for key, v in options.items() if v is not None})
+    places = [place for place in (path, baseline) if place is not None]
+    return found.build(*[_load(found, place, cache, options) for place in places])
 
-    def load(place: Path) -> Run:
-        traces = [RunTrace.load(file, cache) for file in found.trace_files(place)]
-        return Run(traces, cache, place, options=given)
 
-    return found.build(*[load(Path(p).expanduser()) for p in (path, baseline) if p is not None])
+def dependency_graph(
+    path: _Path, *, cache_dir: _Path | None = None, **options: object
+) -> "networkx.DiGraph[int]":
+    """One step's data dependencies, with durations. See docs/execution-traces.md.
+
+    `path` and `options` are as for the view `et-path`, and must single out one execution trace.
+    """
+    from tb_plugin.backend.linking.digraph import to_digraph  # networkx is slow to import
+
+    run = of_rank(_load(find_view("et-path"), path, _cache(cache_dir), options), RANK_OPTION)
+    pair = only_pair(run)
+    step, measure = run.option(STEP_OPTION), run.option(MEASURE_OPTION)
+    return to_digraph(pair, pair.choose_step(step), pair.choose_measure(measure))
+
+
+def _load(view: View, path: _Path, cache: Cache, options: dict[str, object]) -> Run:
+    given = view.read_options({key: str(v) for key, v in options.items() if v is not None})
+    place = Path(path).expanduser()
+    traces = [RunTrace.load(file, cache) for file in view.trace_files(place)]
+    return Run(traces, cache, place, options=given)
 
 
 def _cache(folder: _Path | None) -> Cache:

@@ -12,7 +12,7 @@ from tensorboard.plugins import base_plugin
 from tb_plugin.backend.catalog import Catalog, Logdir
 from tb_plugin.backend.readers.chrome.stream import usable_cores
 from tb_plugin.backend.store.cache import Cache, speed_notices
-from tb_plugin.frontend.execution_trace import execution_trace_handlers
+from tb_plugin.frontend.execution_trace import ExecutionTraceRoutes
 from tb_plugin.frontend.http import Application, Handler, application
 from tb_plugin.frontend.runs import serve_runs
 from tb_plugin.frontend.static import static_routes
@@ -46,11 +46,12 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return not self._catalog.has_scanned or bool(self._catalog.runs())
 
     def get_plugin_apps(self) -> dict[str, Application]:
+        execution_traces = ExecutionTraceRoutes(self._catalog)
         handlers: dict[str, Handler] = {
             "/runs": partial(serve_runs, self._catalog, self._notices),
-            "/table": TableRoute(self._catalog, {}).serve,
+            "/table": TableRoute(self._catalog, execution_traces.preparers()).serve,
             **timeline_handlers(self._catalog),
-            **execution_trace_handlers(self._catalog),
+            **execution_traces.handlers(),
         }
         return {route: application(each) for route, each in handlers.items()} | static_routes()
 

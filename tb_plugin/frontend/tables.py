@@ -36,7 +36,7 @@ class TableRoute:
         if output_format == "csv":
             disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
             return Response(table.to_csv(), headers=disposition, mimetype="text/csv")
-        offset, limit = _row_count(request, "offset", 0), _row_count(request, "limit", len(table))
+        offset, limit = row_count(request, "offset", 0), row_count(request, "limit", len(table))
         return json_reply(
             {
                 "columns": [asdict(column) for column in table.columns],
@@ -69,7 +69,7 @@ class TableRoute:
         return self._tables.get((name, *texts.items(), *versions), build), runs
 
 
-def _row_count(request: Request, name: str, default: int) -> int:
+def row_count(request: Request, name: str, default: int) -> int:
     count = integer_parameter(request, name) if name in request.args else default
     if not 0 <= count < 2**31:
         raise OptionError(f"{name} must be from 0 to {2**31 - 1}")

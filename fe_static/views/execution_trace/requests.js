@@ -7,7 +7,7 @@ import { get, NotReady, sleep } from "../../api.js";
 /**
  * @typedef {object} Opened
  * @property {string | null} et null if none belongs to the trace
- * @property {boolean} is_linked
+ * @property {string[]} version changes when either file does
  * @property {string[]} notes
  * @property {string[]} warnings
  * @property {string[]} measures what a path's length can be, the usual one first
@@ -24,7 +24,7 @@ import { get, NotReady, sleep } from "../../api.js";
  *
  * @typedef {{nodes: Outline[], total: number}} Listing
  * @typedef {{name: string | null, type: string, shape: string | null, value: string}} Argument
- * @typedef {Outline & {tensor: string, is_on_path: boolean}} Neighbour
+ * @typedef {Outline & {tensor: string, time_ns: number | null, is_on_path: boolean}} Neighbour
  * @typedef {{nodes: Neighbour[], total: number}} Neighbours
  *
  * @typedef {object} NodeExtras

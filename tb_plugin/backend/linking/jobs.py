@@ -1,0 +1,94 @@
+"""For a server: answers from the cache, and leaves all reading and linking to a subprocess."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from tb_plugin.backend.linking.likeness import Likeness, compare
+from tb_plugin.backend.linking.linker import PairError
+from tb_plugin.backend.linking.pair import Pair
+from tb_plugin.backend.store import worker
+from tb_plugin.backend.store.cache import Cache, NotBuiltError, ReadyCache, cache_key
+from tb_plugin.backend.store.jobs import Indexer, Job
+from tb_plugin.sampler.arrays import Array
+
+_START_WORKER = (
+    "import sys; sys.path[:] = sys.argv[2:];"
+    "from tb_plugin.backend.linking.jobs import main; main(sys.argv[1])"
+)
+_MOST_PROCESSES = 2
+
+
+class Task(NamedTuple):
+    kind: Literal["pair", "compare", "graphml"]
+    paths: tuple[str, ...]  # the execution trace, and then the traces
+    step: int = 0
+    measure: str = ""
+
+    def perform(self, cache: Cache) -> Any:
+        et, *traces = map(Path, self.paths)
+        if self.kind == "compare":
+            return compare(et, traces, cache)
+        pair = Pair(et, traces[0] if traces else None, cache)
+        if self.kind == "pair":
+            return pair
+        from tb_plugin.backend.linking.digraph import graphml  # networkx is slow to import
+
+        return graphml(pair, self.step, self.measure, cache)
+
+
+class UnfinishedError(Exception):
+    """The work has been started. Ask again, unless the job has an error."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
+class Linker(Indexer):
+    def __init__(self, cache: Cache) -> None:
+        super().__init__(cache, _MOST_PROCESSES)
+        self.ready_cache = ReadyCache(cache.folder)
+        self._keys: dict[Task, str] = {}
+
+    def pair(self, et: Path, trace: Path | None) -> Pair:
+        pair: Pair = self._result(Task("pair", tuple(str(path) for path in (et, trace) if path)))
+        return pair
+
+    def compare(self, et: Path, traces: Sequence[Path]) -> list[Likeness]:
+        return list(self._result(Task("compare", (str(et), *map(str, traces)))))
+
+    def graphml(self, pair: Pair, step: int, measure: str) -> Array:
+        text: Array = self._result(Task("graphml", tuple(map(str, pair.sources)), step, measure))
+        return text
+
+    def _result(self, task: Task) -> Any:
+        try:
+            return task.perform(self.ready_cache)
+        except NotBuiltError:
+            key = _key(task)
+        with self._lock:
+            self._keys[task] = key
+            self.keep_only(set(self._keys.values()))  # drops the work on files that have changed
+            raise UnfinishedError(self.ask_for(Path(task.paths[0]), key))
+
+    def _command(self, job: Job) -> list[str]:
+        task = next(task for task, key in self._keys.items() if key == job.key)
+        order = json.dumps([str(self._cache.folder), *task])
+        return [sys.executable, "-c", _START_WORKER, order, *sys.path]
+
+
+def main(order: str) -> None:
+    cache_folder, *task = json.loads(order)
+
+    def work() -> None:
+        with suppress(PairError):  # the refusal is in the cache, where the server finds it
+            Task(*task).perform(Cache(cache_folder))
+
+    worker.serve(work)
+
+
+def _key(task: Task) -> str:
+    return repr([task, *(cache_key(Path(path)) for path in task.paths)])

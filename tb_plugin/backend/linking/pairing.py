@@ -1,0 +1,166 @@
+"""Finds the trace that each execution trace was recorded with, from the cheapest evidence up."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tb_plugin.backend.discovery import Stamp, find_files, natural_key
+from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
+from tb_plugin.backend.linking.likeness import Likeness
+from tb_plugin.backend.readers.execution_trace import EtIdentity, looks_like_execution_trace, peek
+from tb_plugin.backend.store.cache import Cache
+
+Compare = Callable[[Path, Sequence[Path]], list[Likeness]]
+
+_MOST_STRANGERS = 16  # traces of other processes that are worth reading for one ET
+_LEAST_NAMES_SHARED = 0.9  # with such a trace
+_RANK_IN_NAME = re.compile(r"(?<![a-z])rank[-_]?([0-9]{1,9})(?![0-9])", re.IGNORECASE)
+_LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,5})$")
+_FILE_TYPE = re.compile(r"(\.(json|gz|zstd?|xz|bz2))+$")
+_SUFFIXES = re.compile(r"([-_.](et|eg|pt|trace|kineto|json|gz|zstd?|xz|bz2))+$")
+
+
+class Candidate(NamedTuple):
+    path: Path
+    pids: frozenset[str]
+    rank: int | None
+    world_size: int | None
+
+
+class Match(NamedTuple):
+    trace: Path
+    by: str  # the evidence, such as "process id and rank"
+
+
+class Pairer:
+    """`compare` is `likeness.compare`, or something that has it run elsewhere."""
+
+    def __init__(
+        self, ets: Sequence[Path], traces: Iterable[Path], cache: Cache, compare: Compare
+    ) -> None:
+        self._compare = compare
+        self._traces = [_describe(path, _stamp(path), cache) for path in traces]
+        self._by_pid: dict[str, list[Candidate]] = defaultdict(list)
+        for trace in self._traces:
+            for pid in trace.pids:
+                self._by_pid[pid].append(trace)
+        self._et_folders = {et.parent for et in ets}
+        self._shortlists = {et: self._of_its_process(et) for et in ets}
+        taken = {trace for traces, _ in self._shortlists.values() for trace in traces}
+        self._free = [trace for trace in self._traces if trace not in taken]
+
+    def trace_of(self, et: Path) -> Match | None:
+        """None where no trace fits, or where traces of several ranks fit equally well."""
+        traces, evidence = self._shortlist(et)
+        is_sure = "process id" in evidence
+        if traces and (len(traces) > 1 or not is_sure):
+            scores = self._compare(et, [trace.path for trace in traces])
+            if (best := max(scores)).by_name < _LEAST_NAMES_SHARED and not is_sure:
+                return None
+            traces = [trace for trace, score in zip(traces, scores, strict=True) if score == best]
+            evidence = [*evidence, "content"]
+        if len({trace.rank for trace in traces}) != 1:
+            return None
+        said = " and ".join(filter(None, [", ".join(evidence[:-1]), evidence[-1]]))
+        return Match(traces[0].path, said)
+
+    def et_of(self, trace: Path) -> tuple[Path, Match] | None:
+        """Of several, the one that is named like the trace, or else the first."""
+        ets = [
+            et for et in self._shortlists if any(t.path == trace for t in self._shortlist(et)[0])
+        ]
+        for et in sorted(ets, key=lambda et: _stem(et) != _stem(trace)):
+            if (match := self.trace_of(et)) and match.trace == trace:
+                return et, match
+        return None
+
+    def _shortlist(self, et: Path) -> tuple[list[Candidate], list[str]]:
+        return self._shortlists[et] if self._shortlists[et][0] else self._of_other_processes(et)
+
+    def _of_its_process(self, et: Path) -> tuple[list[Candidate], list[str]]:
+        """Process ids repeat across hosts and containers, and one process writes many spans."""
+        same_pid = self._by_pid.get(str(identify(et).pid), [])
+        traces, evidence = _narrow(et, [t for t in same_pid if self._is_near(et, t.path)])
+        return traces, ["process id", *evidence]
+
+    def _of_other_processes(self, et: Path) -> tuple[list[Candidate], list[str]]:
+        """The two may have been recorded in two runs of one script."""
+        near = [
+            trace
+            for trace in self._free
+            if trace.path.parent == et.parent
+            or (self._is_near(et, trace.path) and _stem(trace.path) == _stem(et))
+        ]
+        traces, evidence = _narrow(et, near)
+        if not evidence:  # content alone cannot tell the ranks of a job apart
+            traces = [trace for trace in traces if (trace.world_size or 1) == 1 and not trace.rank]
+        return traces if len(traces) <= _MOST_STRANGERS else [], evidence
+
+    def _is_near(self, et: Path, trace: Path) -> bool:
+        """A folder that has execution traces of its own takes no others."""
+        if trace.parent in self._et_folders:
+            return trace.parent == et.parent
+        return are_neighbours(et.parent, trace.parent)
+
+
+def find_execution_traces(folders: Iterable[Path]) -> list[Path]:
+    """Without the copies that `tbtrace link` has left beside their originals."""
+    found = find_files(folders, looks_like_execution_trace)
+    copies = {path.with_name(f"{_FILE_TYPE.sub('', path.name)}_plus.json") for path in found}
+    return sorted(set(found) - copies, key=lambda path: natural_key(str(path)))
+
+
+def are_neighbours(one: Path, other: Path) -> bool:
+    return one.parent in (other, other.parent) or other.parent == one
+
+
+def identify(et: Path) -> EtIdentity:
+    try:
+        return _peek(et, _stamp(et))
+    except FormatError as error:
+        raise TraceError(et, str(error)) from error
+    except OSError as error:
+        raise TraceError(et, describe_os_error(error)) from error
+
+
+def _narrow(et: Path, traces: list[Candidate]) -> tuple[list[Candidate], list[str]]:
+    """Keeps those with the ET's name, or else its rank, and says which of the two it used."""
+    stem, rank = _stem(et), identify(et).rank
+    traces = [trace for trace in traces if trace.path.parent == et.parent] or traces
+    traces = [trace for trace in traces if rank is None or trace.rank in (rank, None)]
+    if named := [trace for trace in traces if _stem(trace.path) == stem]:
+        return named, ["file name"]
+    if rank is None and (said := _RANK_IN_NAME.search(stem)):
+        rank = int(said[1])
+        traces = [trace for trace in traces if trace.rank in (rank, None)]
+    elif rank is None and (number := _LAST_NUMBER.search(stem)):
+        rank = int(number[1])  # it may mean something else, so it rules nothing out
+    ranked = [trace for trace in traces if rank is not None and trace.rank == rank]
+    return (ranked, ["rank"]) if ranked else (traces, [])
+
+
+@lru_cache(maxsize=2**14)
+def _stem(path: Path) -> str:
+    return _SUFFIXES.sub("", path.name)
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        return Stamp.of(path.stat())
+    except OSError as error:
+        raise TraceError(path, describe_os_error(error)) from error
+
+
+@lru_cache(maxsize=2**14)
+def _peek(path: Path, _: Stamp) -> EtIdentity:
+    return peek(path)
+
+
+@lru_cache(maxsize=2**14)
+def _describe(path: Path, _: Stamp, cache: Cache) -> Candidate:
+    trace = cache.open(path)
+    pids = frozenset(process.pid for process in trace.processes)
+    return Candidate(path, pids, trace.facts.rank, trace.facts.world_size)
