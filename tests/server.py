@@ -20,13 +20,13 @@ def wait_for(condition, timeout_s=60):
 
 
 class TensorBoard:
-    def __init__(self, flags, folder, bin_folder=None, env=None, cwd=None):
+    def __init__(self, flags, folder, bin_folder=None, cwd=None, **options):
         self.log = folder / "tensorboard.log"
         program = (bin_folder or Path(sys.executable).parent) / "tensorboard"
         command = [program, "--host", "127.0.0.1", "--port", "0", *flags]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                command, cwd=cwd or folder, stdout=log, stderr=log, env=env
+                command, cwd=cwd or folder, stdout=log, stderr=log, **options
             )
         try:
             self.url = wait_for(self._announced_url)

@@ -3,14 +3,11 @@
 import argparse
 from pathlib import Path
 
-import orjson
-
-from tb_plugin._commands.terminal import format_table, say, write_output
+from tb_plugin._commands.terminal import add_format_flag, render, say, write_output
 from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.views import PUBLIC_VIEWS
 from tb_plugin.backend.views.run import Run
-from tb_plugin.backend.views.table import Table
 
 _OPTIONS = {option.name: option for view in PUBLIC_VIEWS.values() for option in view.options}
 
@@ -19,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = ", ".join(PUBLIC_VIEWS)
     parser.add_argument("view", choices=PUBLIC_VIEWS, metavar="VIEW", help=f"one of: {names}")
     parser.add_argument("path", type=Path, metavar="PATH", help="a trace or a folder")
-    parser.add_argument("--format", choices=("table", "json", "csv"), default="table")
+    add_format_flag(parser)
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="what `diff` compares with")
     add_cache_flag(parser)
     group = parser.add_argument_group("options that some views take")
@@ -42,14 +39,8 @@ def run(flags: argparse.Namespace) -> int:
         runs.append(Run(traces, cache, path, options=options))
         is_whole &= are_all
     table = view.build(*runs)
-    status = write_output(_format(table, flags.format))
+    status = write_output(render(table, flags.format))
     for note in table.notes:
         say(note)
     # Results that are absent or failed are a failure. A trace with nothing to report is not.
     return status or (0 if is_whole and (view.traces == "needed" or len(table)) else 1)
-
-
-def _format(table: Table, output_format: str) -> bytes:
-    if output_format == "json":
-        return orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
-    return (table.to_csv() if output_format == "csv" else format_table(table)).encode()

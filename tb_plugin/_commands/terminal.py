@@ -1,5 +1,6 @@
 """How `tbtrace` looks: progress, tables and messages. Text from a trace stays plain text."""
 
+import argparse
 import gzip
 import os
 import re
@@ -8,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from tb_plugin.backend.errors import describe_os_error
 from tb_plugin.backend.store.cache import OnProgress
@@ -64,6 +67,16 @@ def progress_bar(label: str) -> Iterator[OnProgress]:
     with Progress(*columns, TimeElapsedColumn(), console=console, transient=True) as progress:
         task = progress.add_task(_inert(label), total=1.0)
         yield lambda fraction: progress.update(task, completed=fraction)
+
+
+def add_format_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("table", "json", "csv"), default="table")
+
+
+def render(table: Table, output_format: str) -> bytes:
+    if output_format == "json":
+        return orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
+    return (table.to_csv() if output_format == "csv" else format_table(table)).encode()
 
 
 def format_table(table: Table) -> str:

@@ -42,6 +42,8 @@ def load_traces(
         started_s = time.monotonic()
         try:
             with progress_bar(f"[{number}/{len(files)}] {file.name}") as on_progress:
+                if announce:  # otherwise its summary may be all that is needed
+                    cache.prepare(file, on_progress)
                 run.append(trace := RunTrace.load(file, cache, on_progress))
         except TraceError as error:
             say(f"tbtrace: {error}")

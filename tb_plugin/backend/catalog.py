@@ -1,5 +1,6 @@
 """The traces under a server's logdirs, kept current, and the state of each one's index."""
 
+import functools
 import hashlib
 import logging
 import os
@@ -107,34 +108,48 @@ class Catalog:
             raise TraceError(entry.file.path, describe_os_error(error)) from error
         return self._note(entry.run, TraceFile(entry.file.path, stamp, entry.file.identity))
 
+    def restat(self, entry: Entry) -> Entry:
+        """Like `entry`, but a file that has vanished is a failed trace, and fails no others."""
+        try:
+            return self.entry(entry.id) or entry
+        except TraceError as error:
+            return Entry(entry.id, entry.run, entry.file, "", error.cause)
+
     def status(self, entry: Entry) -> Status:
         job = self._indexer.job(entry.key)
         if error := entry.error or (job and job.error):
             return Status("failed", 0.0, printable(str(TraceError(entry.file.path, error))))
         if job and job.process:
             return Status("indexing", job.progress)
-        if entry.facts and not self.cache.has(entry.key):  # the cache was cleared
-            entry.facts = None
-        if entry.facts is None and not job and (trace := self.cache.find(entry.key)):
-            entry.facts = trace.facts
-        return Status("ready", 1.0) if entry.facts else Status("unindexed", 0.0)
+        has_index = self.cache.has(entry.key)
+        if entry.facts and not (has_index or self.cache.has_summary(entry.key)):
+            entry.facts = None  # the cache was cleared
+        if entry.facts is None and not job:
+            entry.facts = self.cache.find_facts(entry.key)
+        is_ready = entry.facts and has_index and not job
+        return Status("ready", 1.0) if is_ready else Status("unindexed", 0.0)
 
     def index_in_background(self, entries: Sequence[Entry]) -> None:
-        now_ns = time.time_ns()
+        """An index that was evicted is built again when it is asked for, or when there is room."""
+        now_ns, has_room = time.time_ns(), functools.cache(self.cache.has_room)
         self._indexer.enqueue(
             (entry.file.path, entry.key)
             for entry in entries
             if self.status(entry).state == "unindexed"
             and abs(now_ns - entry.file.stamp.mtime_ns) > _SETTLED_AFTER_S * 1e9
+            and (entry.facts is None or has_room())
         )
 
     def open(self, entry: Entry) -> StoredTrace | None:
         """The index; or None, having moved the trace to the front of the queue."""
+        held = self._open.get(entry.key)
+        # Outside the lock, since the first opening reads the whole index to check it.
+        trace = held if held and held.is_current else self.cache.find(entry.key)
         with self._lock:
-            held = self._open.pop(entry.key, None)
-            trace = held if held and self.cache.has(entry.key) else self.cache.find(entry.key)
-            entry.facts = trace.facts if trace else None
+            self._open.pop(entry.key, None)
             if trace:
+                entry.facts = trace.facts
+                self.cache.note_use(entry.key)
                 self._open[entry.key] = trace
                 self._indexer.forget_failure(entry.key)  # someone else has built it since
                 if len(self._open) > _MOST_OPEN_TRACES:

@@ -4,15 +4,25 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 _T = TypeVar("_T")
+
+_memos: "WeakSet[Memo[Any]]" = WeakSet()
+_memos_lock = threading.Lock()
 
 
 class Memo(Generic[_T]):
     def __init__(self, most_results: int) -> None:
         self._most_results, self._lock = most_results, threading.Lock()
         self._results: OrderedDict[Hashable, Future[_T]] = OrderedDict()
+        with _memos_lock:
+            _memos.add(self)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._results.clear()
 
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """A failure is not kept."""
@@ -29,3 +39,10 @@ class Memo(Generic[_T]):
                     self._results.pop(key, None)
                 mine.set_exception(error)
         return result.result()
+
+
+def forget_all() -> None:
+    with _memos_lock:
+        memos = list(_memos)
+    for memo in memos:
+        memo.forget()

@@ -11,7 +11,9 @@ from werkzeug import Request, Response
 from tb_plugin.backend.catalog import NotReadyError
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError, TraceError
+from tb_plugin.backend.memo import forget_all
 from tb_plugin.backend.readers.compression import deflate_library
+from tb_plugin.backend.store.container import was_a_mapped_file_touched
 
 Application = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 Handler = Callable[[Request], Response]
@@ -29,6 +31,8 @@ class NotFoundError(Exception):
 def application(handler: Handler) -> Application:
     def serve(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
         request = Request(environ)
+        if was_a_mapped_file_touched():
+            forget_all()  # a result may hold on to that file
         try:
             response = handler(request)
         except OptionError as error:

@@ -34,15 +34,17 @@ def load_run(
     if trace_id and not (entries := [entry for entry in entries if entry.id == trace_id]):
         raise NotFoundError(f"{prefix}trace is not the id of any trace in the run")
     # As the files are now: a changed one must go to an indexer, and not be indexed here.
-    entries = [catalog.entry(entry.id) or entry for entry in entries]
     if trace_id:
-        catalog.open(entries[0])
+        entries = [catalog.entry(trace_id) or entries[0]]
+    else:
+        entries = [catalog.restat(entry) for entry in entries]
+    is_awaited = trace_id and not catalog.open(entries[0])
     catalog.index_in_background(entries)
     ready, traces, errors = [], [], []
     for entry in entries:
         if error := catalog.status(entry).error:
             errors.append(error)
-        elif facts := entry.facts:
+        elif (facts := entry.facts) and not is_awaited:
             path = entry.file.path
             traces.append(RunTrace(printable(path.name), path, facts, catalog.cache))
             ready.append(entry)

@@ -85,6 +85,7 @@ def test_another_format_version_is_rebuilt(path, parse, monkeypatch):
     "damage",
     [
         pytest.param(lambda data: b"", id="empty"),
+        pytest.param(lambda data: bytes([data[0] ^ 1]) + data[1:], id="one bit of a column"),
         pytest.param(lambda data: data[: len(data) // 2], id="half"),
         pytest.param(lambda data: data[:-1], id="one byte short"),
         pytest.param(lambda data: data[64:], id="beginning lost"),
@@ -114,7 +115,7 @@ def test_a_file_that_changes_while_it_is_read_leaves_no_index(path, cache_dir):
 
     with pytest.raises(tb_plugin.TraceError, match="changed while it was read"):
         cache.Cache().open(path, append)
-    assert {file.suffix for file in cache_dir.iterdir()} <= {".lock"}
+    assert {file.suffix for file in cache_dir.iterdir()} <= {".lock", ".source"}
 
 
 def test_an_unusable_cache_folder_is_named(path, tmp_path):

@@ -1,21 +1,31 @@
 """The cache folder: one index file for each distinct trace, built once and published whole."""
 
+import errno
 import hashlib
 import os
+import random
+import secrets
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-import filelock
 import platformdirs
 
 from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
+from tb_plugin.backend.model import Facts
 from tb_plugin.backend.readers import formats
 from tb_plugin.backend.readers.chrome.chunk import has_scanner
 from tb_plugin.backend.readers.spill import Scratch
-from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
+from tb_plugin.backend.store.container import (
+    Container,
+    ContainerWriter,
+    DamagedIndexError,
+    read_document,
+)
+from tb_plugin.backend.store.housekeeping import list_holdings, size_limit_bytes, tidy
+from tb_plugin.backend.store.locking import building_alone
 from tb_plugin.backend.store.summary import Summary, summary_variant, write_summary
 from tb_plugin.backend.store.trace import FORMAT_VERSION, StoredTrace, write_trace
 
@@ -23,6 +33,11 @@ OnProgress = Callable[[float], None]
 
 _SAMPLES, _SAMPLE_BYTES = 8, 4096
 _READING_SHARE = 0.7  # of the time that indexing takes, roughly
+_TIDYINGS_A_LIMIT = 1000  # listing the folder after each small file would take quadratic time
+_ADVICE = {
+    (errno.ENOSPC, errno.EDQUOT): "Free some space, as with `tbtrace cache clear`, or set",
+    (errno.EROFS, errno.EACCES): "If the cache may not be written, set",
+}
 
 
 def speed_notices() -> list[str]:
@@ -61,24 +76,60 @@ class Cache:
 
     def find(self, key: str) -> StoredTrace | None:
         try:
-            return StoredTrace(self._index_path(key))
+            trace = StoredTrace(self._index_path(key))
         except (OSError, DamagedIndexError):
             return None
+        self.note_use(key)
+        return trace
+
+    def find_facts(self, key: str) -> Facts | None:
+        """From the summary, which outlasts the index when the cache is full."""
+        try:
+            return Facts(**read_document(self._summary_path(key), "facts"))
+        except (OSError, DamagedIndexError):
+            return None
+
+    def note_use(self, key: str) -> None:
+        with suppress(OSError):  # a cache that is read-only still serves
+            os.utime(self._source_path(key))
+
+    def has_room(self) -> bool:
+        """Whether one more index is unlikely to push out another."""
+        try:
+            used_bytes = sum(holding.size_bytes for holding in list_holdings(self.folder))
+        except OSError:
+            return False
+        return 2 * used_bytes < size_limit_bytes()
+
+    def has_summary(self, key: str) -> bool:
+        return os.access(self._summary_path(key), os.R_OK)
 
     def has(self, key: str) -> bool:
         return os.access(self._index_path(key), os.R_OK)
 
     def discard(self, key: str) -> None:
         for path in (self._index_path(key), self._summary_path(key)):
-            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.unlink()
 
     def open(self, path: Path, on_progress: OnProgress = lambda fraction: None) -> StoredTrace:
         """The trace's index, built in this process if it is not there."""
         key = cache_key(path)
         if trace := self.find(key):
             return trace
+        # The folder may be cleared while it is being written to.
+        with self._building(path, key), suppress(FileNotFoundError):
+            return self.find(key) or self._build(path, key, on_progress)
         with self._building(path, key):
             return self.find(key) or self._build(path, key, on_progress)
+
+    def prepare(self, path: Path, on_progress: OnProgress) -> None:
+        """Builds whichever of the index and the summary is missing or damaged."""
+        self.open(path, on_progress)
+        self.summarise(path)
+
+    def facts(self, path: Path, on_progress: OnProgress = lambda fraction: None) -> Facts:
+        return self.find_facts(cache_key(path)) or self.open(path, on_progress).facts
 
     def summarise(self, path: Path) -> Summary:
         """The trace's summary. Indexing leaves one; other options make another, from the index."""
@@ -91,9 +142,11 @@ class Cache:
 
     def find_summary(self, key: str) -> Summary | None:
         try:
-            return Summary(self._summary_path(key))
+            summary = Summary(self._summary_path(key))
         except (OSError, DamagedIndexError):
             return None
+        self.note_use(key)
+        return summary
 
     def derive(
         self, what: str, sources: Sequence[Path], write: Callable[[ContainerWriter], None]
@@ -103,6 +156,7 @@ class Cache:
         key = f"v{FORMAT_VERSION}-{hashlib.blake2b(parts, digest_size=16).hexdigest()}"
         whole = self.folder / f"{key}.derived"
         with suppress(OSError, DamagedIndexError):
+            self.note_use(key)
             return Container(whole)
         with self._building(sources[0], key):
             with suppress(OSError, DamagedIndexError):
@@ -110,14 +164,21 @@ class Cache:
             with _publishing(whole) as partial, partial.open("wb") as file:
                 write(out := ContainerWriter(file))
                 out.finish()
-            return Container(whole)
+            derived = Container(whole)
+            self._make_room_for(whole, key)
+            return derived
 
     @contextmanager
     def _building(self, path: Path, key: str) -> Iterator[None]:
         """Holds the trace's lock, so whoever waited for it finds the work done."""
+        size_limit_bytes()  # a bad setting should fail before the file is read
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with filelock.FileLock(self.folder / f"{key}.lock"):
+            if not (was_tried := (source := self._source_path(key)).exists()):
+                source.write_bytes(os.fsencode(path.absolute()))
+            with building_alone(self.folder / f"{key}.lock", source) as is_alone:
+                for left in self.folder.glob(f"{key}-*.partial") if is_alone and was_tried else ():
+                    left.unlink(missing_ok=True)  # by a builder that was killed
                 yield
         except FormatError as error:
             raise TraceError(path, str(error)) from error
@@ -130,6 +191,8 @@ class Cache:
             raise TraceError(path, "its index was damaged and is deleted. Try again") from error
         except OSError as error:
             cause = f"could not be indexed into {self.folder}: {describe_os_error(error)}"
+            for advice in (text for numbers, text in _ADVICE.items() if error.errno in numbers):
+                cause += f". {advice} TBTRACE_CACHE_DIR to another folder"
             raise TraceError(path, cause) from error
 
     def _build(self, path: Path, key: str, on_progress: OnProgress) -> StoredTrace:
@@ -148,8 +211,18 @@ class Cache:
                     "the file changed while it was read. Try again once it is written"
                 )
             self._summarise(StoredTrace(partial), key)
+        trace = StoredTrace(whole)
+        self._make_room_for(whole, key)
         on_progress(1.0)
-        return StoredTrace(whole)
+        return trace
+
+    def _make_room_for(self, built: Path, key: str) -> None:
+        with suppress(OSError):
+            if random.random() * size_limit_bytes() < _TIDYINGS_A_LIMIT * built.stat().st_size:
+                tidy(self.folder, key)
+
+    def _source_path(self, key: str) -> Path:
+        return self.folder / f"{key}.source"
 
     def _summarise(self, trace: StoredTrace, key: str) -> Summary:
         with _publishing(whole := self._summary_path(key)) as partial, partial.open("wb") as file:
@@ -176,7 +249,7 @@ class ReadyCache(Cache):
 
 @contextmanager
 def _publishing(whole: Path) -> Iterator[Path]:
-    partial = whole.with_suffix(".partial")
+    partial = whole.with_name(f"{whole.stem}-{secrets.token_hex(4)}.partial")
     try:
         yield partial
         partial.replace(whole)

@@ -1,24 +1,30 @@
 """One file of named arrays and JSON documents, read through one memory map.
 
-Layout: the sections, each aligned; a JSON directory; then the directory's size and CRC-32, and the
-magic. A file that lacks its end, or whose directory is damaged, does not open.
+Layout: the sections, each aligned; a JSON directory, with each section's CRC-32; then the
+directory's size and CRC-32, and the magic. A file that is damaged anywhere does not open.
 """
 
 import json
 import mmap
+import os
 import struct
-import zlib
+import threading
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tb_plugin.backend.readers.compression import deflate_library
 from tb_plugin.sampler.arrays import Array
 
 _MAGIC = b"tbtrace\n"
 _FOOTER = struct.Struct("<QI8s")
 _ALIGNMENT_BYTES = 64
+_PIECE_BYTES = 1 << 20
+_BACKDATED_NS = 2 * 10**9  # more than a tick of any file system's clock
 
 _Table = TypeVar("_Table")
 
@@ -27,15 +33,35 @@ class DamagedIndexError(Exception):
     pass
 
 
+class _Section(NamedTuple):
+    dtype: str
+    rows: int
+    offset: int
+    checksum: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.rows * np.dtype(self.dtype).itemsize
+
+
+_Version = tuple[int, int, int, int]  # of a file: any write gives it another
+
+_sound: set[_Version] = set()  # so that a process reads each file through only once
+_mapped = WeakKeyDictionary[mmap.mmap, tuple[Path, _Version]]()
+_mapped_lock = threading.Lock()
+
+
 class ContainerWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._directory: dict[str, tuple[str, int, int]] = {}
+        self._directory: dict[str, _Section] = {}
 
     def add_array(self, name: str, values: Array) -> None:
         self._file.write(bytes(-self._file.tell() % _ALIGNMENT_BYTES))
-        self._directory[name] = (values.dtype.str, len(values), self._file.tell())
-        self._file.write(np.ascontiguousarray(values).data)
+        data = np.ascontiguousarray(values).data
+        checksum = deflate_library.crc32(data)
+        self._directory[name] = _Section(values.dtype.str, len(values), self._file.tell(), checksum)
+        self._file.write(data)
 
     def add_table(self, name: str, table: Any) -> None:
         """`table` is a dataclass of arrays."""
@@ -47,29 +73,37 @@ class ContainerWriter:
 
     def finish(self) -> None:
         directory = json.dumps(self._directory).encode()
-        self._file.write(directory + _FOOTER.pack(len(directory), zlib.crc32(directory), _MAGIC))
+        footer = _FOOTER.pack(len(directory), deflate_library.crc32(directory), _MAGIC)
+        self._file.write(directory + footer)
+        self._file.flush()
+        with suppress(OSError):  # so that even an immediate write changes the date
+            earlier_ns = os.fstat(self._file.fileno()).st_mtime_ns - _BACKDATED_NS
+            os.utime(self._file.name, ns=(earlier_ns, earlier_ns))
+            _sound.add(_version_of(os.fstat(self._file.fileno())))
 
 
 class Container:
     def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            if (end := file.seek(0, 2) - _FOOTER.size) < 0:
-                raise DamagedIndexError
+        with path.open("rb", buffering=0) as file:
+            self._path, self._version = path, _version_of(os.fstat(file.fileno()))
+            self._directory = _read_directory(file)
+            if self._version not in _sound:
+                for section in self._directory.values():
+                    _verify(file, section)
+                _sound.add(self._version)
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        size, checksum, magic = _FOOTER.unpack(self._map[end:])
-        directory = self._map[max(0, end - size) : end]
-        if magic != _MAGIC or zlib.crc32(directory) != checksum:
-            raise DamagedIndexError
-        self._directory: dict[str, tuple[str, int, int]] = json.loads(directory)
-        # Bytes lost or added in the middle would shift every later section.
-        ends = (at + rows * np.dtype(kind).itemsize for kind, rows, at in self._directory.values())
-        if max(ends, default=0) != end - size:
-            raise DamagedIndexError
+        with _mapped_lock:
+            _mapped[self._map] = path, self._version
+
+    @property
+    def is_current(self) -> bool:
+        """Whether its file is still there, just as it was opened."""
+        return _version_at(self._path) == self._version
 
     def array(self, name: str) -> Array:
         try:
-            dtype, length, offset = self._directory[name]
-            return np.frombuffer(self._map, dtype, length, offset)
+            dtype, rows, offset, _ = self._directory[name]
+            return np.frombuffer(self._map, dtype, rows, offset)
         except (KeyError, ValueError) as error:
             raise DamagedIndexError from error
 
@@ -82,3 +116,61 @@ class Container:
             return json.loads(self.array(name).tobytes())
         except ValueError as error:
             raise DamagedIndexError from error
+
+
+def read_document(path: Path, name: str) -> Any:
+    """Equals `Container(path).document(name)`, but reads and checks nothing else."""
+    with path.open("rb", buffering=0) as file:
+        if (section := _read_directory(file).get(name)) is None:
+            raise DamagedIndexError
+        _verify(file, section)
+        file.seek(section.offset)
+        return json.loads(file.read(section.end - section.offset))
+
+
+def was_a_mapped_file_touched() -> bool:
+    """Since the last call. Reading a map whose file was cut short would kill the process."""
+    with _mapped_lock:
+        touched = [each for each, (path, was) in _mapped.items() if _version_at(path) != was]
+        for each in touched:
+            del _mapped[each]
+    return bool(touched)
+
+
+def _read_directory(file: BinaryIO) -> dict[str, _Section]:
+    if (end := file.seek(0, os.SEEK_END) - _FOOTER.size) < 0:
+        raise DamagedIndexError
+    file.seek(end)
+    size, checksum, magic = _FOOTER.unpack(file.read(_FOOTER.size).ljust(_FOOTER.size))
+    if magic != _MAGIC or size > end:
+        raise DamagedIndexError
+    file.seek(end - size)
+    if deflate_library.crc32(text := file.read(size)) != checksum:
+        raise DamagedIndexError
+    try:
+        directory = {name: _Section(*row) for name, row in json.loads(text).items()}
+        last_end = max((section.end for section in directory.values()), default=0)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise DamagedIndexError from error
+    if last_end != end - size:  # bytes lost or added in the middle
+        raise DamagedIndexError
+    return directory
+
+
+def _verify(file: BinaryIO, section: _Section) -> None:
+    checksum, left_bytes = 0, section.end - file.seek(section.offset)
+    while piece := file.read(min(left_bytes, _PIECE_BYTES)):
+        checksum, left_bytes = deflate_library.crc32(piece, checksum), left_bytes - len(piece)
+    if checksum != section.checksum:
+        raise DamagedIndexError
+
+
+def _version_of(status: os.stat_result) -> _Version:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _version_at(path: Path) -> _Version | None:
+    try:
+        return _version_of(path.stat())
+    except OSError:
+        return None

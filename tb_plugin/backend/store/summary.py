@@ -1,7 +1,7 @@
 """A trace's summary file: its steps, overlap and collectives, so that views need no events."""
 
 import hashlib
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -46,6 +46,7 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     steps, communication = find_steps(trace, operators), find_communication(trace, operators)
     devices = find_devices(trace, operators, communication)
     out = ContainerWriter(file)
+    out.add_document("facts", asdict(trace.facts))
     for field in fields(Steps):
         out.add_array(f"steps.{field.name}", getattr(steps, field.name))
     for position, device in enumerate(devices):

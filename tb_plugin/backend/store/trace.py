@@ -92,6 +92,10 @@ class StoredTrace:
         )
         self.counter_lanes = read_counters(container)
 
+    @property
+    def is_current(self) -> bool:
+        return self._container.is_current
+
     @cached_property
     def metadata(self) -> dict[str, Any]:
         """The file's top-level keys, other than the events."""

@@ -14,7 +14,7 @@ _NICENESS = 5  # the server's replies come first
 
 
 def main(path: str, cache_folder: str) -> None:
-    serve(lambda: Cache(cache_folder).open(Path(path), lambda fraction: _say(progress=fraction)))
+    serve(lambda: Cache(cache_folder).prepare(Path(path), lambda fraction: _say(progress=fraction)))
 
 
 def serve(work: Callable[[], object]) -> None:

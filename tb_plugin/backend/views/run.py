@@ -28,7 +28,7 @@ class RunTrace:
     @classmethod
     def load(cls, path: Path, cache: Cache, on_progress: OnProgress = lambda _: None) -> "RunTrace":
         """Index the file if need be. The index is not kept open: a run may have thousands."""
-        return cls(printable(path), path, cache.open(path, on_progress).facts, cache)
+        return cls(printable(path), path, cache.facts(path, on_progress), cache)
 
     @property
     def label(self) -> str:

@@ -1,0 +1,98 @@
+"""Lists what is in the cache folder, and keeps it within its size. Other files are left alone."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.store.locking import SILENCE_S
+
+DEFAULT_LIMIT_GB = 50
+_OURS = re.compile(
+    r"(?P<key>v[0-9]+-[0-9a-f]{32})(-[0-9a-f]+)*\.(?P<sort>index|summary|derived|partial|lock|source)"
+)
+_IN_USE_S = 3600.0
+
+
+@dataclass
+class Holding:
+    """The files under one key. Its `.source` holds a path, and is touched at each use."""
+
+    key: str
+    folder: Path
+    sizes_bytes: dict[Path, int] = field(default_factory=dict)
+    used_at_s: float = 0.0
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(self.sizes_bytes.values())
+
+    @property
+    def source(self) -> str | None:
+        try:
+            return (self.folder / f"{self.key}.source").read_text("utf-8", "replace") or None
+        except OSError:
+            return None
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.sizes_bytes if path.suffix in suffixes]
+
+    def is_unused_for(self, time_s: float) -> bool:
+        return time.time() - self.used_at_s > time_s
+
+    def remove(self, paths: Iterable[Path]) -> int:
+        """The bytes freed. A process that has one of them open keeps reading it."""
+        freed_bytes = 0
+        for path in list(paths):
+            with suppress(OSError):
+                path.unlink(missing_ok=True)
+                freed_bytes += self.sizes_bytes.pop(path)
+        return freed_bytes
+
+
+def size_limit_bytes() -> int:
+    try:
+        limit_gb = float(os.environ.get("TBTRACE_CACHE_LIMIT_GB") or DEFAULT_LIMIT_GB)
+    except ValueError:
+        limit_gb = math.nan
+    if not 0 < limit_gb < math.inf:
+        raise OptionError("TBTRACE_CACHE_LIMIT_GB must be a positive number")
+    return round(limit_gb * 1e9)
+
+
+def list_holdings(folder: Path) -> list[Holding]:
+    """The least recently used first."""
+    holdings: dict[str, Holding] = {}
+    with suppress(FileNotFoundError), os.scandir(folder) as files:
+        for file in files:
+            if name := _OURS.fullmatch(file.name):
+                with suppress(FileNotFoundError):
+                    status = file.stat(follow_symlinks=False)
+                    holding = holdings.setdefault(name["key"], Holding(name["key"], folder))
+                    holding.sizes_bytes[Path(file.path)] = status.st_size
+                    holding.used_at_s = max(holding.used_at_s, status.st_mtime)
+    return sorted(holdings.values(), key=lambda holding: holding.used_at_s)
+
+
+def tidy(folder: Path, kept_key: str) -> None:
+    """Removes what killed builders left, and then the least recently used until the rest fits.
+
+    Summaries in use stay. They are small, and a run too large for the cache needs only them.
+    """
+    holdings = list_holdings(folder)
+    for holding in holdings:
+        if holding.is_unused_for(SILENCE_S):
+            holding.remove(holding.files(".partial"))
+            if not holding.files(".index", ".summary", ".derived"):
+                holding.remove(holding.sizes_bytes)
+    excess_bytes = sum(holding.size_bytes for holding in holdings) - size_limit_bytes()
+    for holding in holdings:
+        if excess_bytes > 0 and holding.key != kept_key:
+            is_old = holding.is_unused_for(_IN_USE_S)
+            doomed = holding.sizes_bytes if is_old else holding.files(".index", ".derived")
+            excess_bytes -= holding.remove(doomed)

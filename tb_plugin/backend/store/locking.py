@@ -1,0 +1,53 @@
+"""Lets one process at a time build something, so that the others find it done.
+
+The lock only saves work: each builder writes a file of its own and publishes it whole. So where
+the file system has no locks, or the holder has been suspended, a process goes ahead without it.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+SILENCE_S = 60.0  # a builder that has shown no sign of life for this long is given up on
+_BEAT_S = 1.0
+
+
+@contextmanager
+def building_alone(lock_path: Path, pulse_path: Path) -> Iterator[bool]:
+    """Says whether the lock is held. Meanwhile `pulse_path` is touched every second."""
+    lock, done = filelock.FileLock(lock_path), threading.Event()
+
+    def beat() -> None:
+        while not done.wait(_BEAT_S):
+            with suppress(OSError):
+                os.utime(pulse_path)
+
+    try:
+        is_held = _wait_for(lock, pulse_path)
+        threading.Thread(target=beat, daemon=True).start()
+        yield is_held
+    finally:
+        done.set()
+        lock.release()
+
+
+def _wait_for(lock: filelock.BaseFileLock, pulse_path: Path) -> bool:
+    # Machines that share a cache may not share a clock, so only a change of date counts.
+    pulse_ns, heard_at_s = None, time.monotonic()
+    while time.monotonic() - heard_at_s < SILENCE_S:
+        try:
+            lock.acquire(timeout=_BEAT_S)
+        except filelock.Timeout:
+            with suppress(OSError):
+                if (latest_ns := pulse_path.stat().st_mtime_ns) != pulse_ns:
+                    pulse_ns, heard_at_s = latest_ns, time.monotonic()
+        except (OSError, NotImplementedError):
+            return False
+        else:
+            return True
+    return False
