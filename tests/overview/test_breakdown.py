@@ -120,7 +120,6 @@ def test_without_a_host_the_reasons_are_unknown(tmp_path):
 
 @pytest.mark.parametrize("seed", range(15))
 def test_parts_equal_a_count_of_each_microsecond(tmp_path, seed):
-    """On two GPUs, which count as one."""
     dice = random.Random(seed)
     starts = dice.sample(range(5, 280), 12)
     kernels = [(ts, dice.randint(1, 20), dice.randint(1, ts), dice.random() < 0.3) for ts in starts]
@@ -128,7 +127,7 @@ def test_parts_equal_a_count_of_each_microsecond(tmp_path, seed):
     events = [step(1, 0, 300), *(annotation(LOADER, *span) for span in loads)]
     events += [call("cudaDeviceSynchronize", *span) for span in syncs]
     for ts, dur, launched, is_comm in kernels:
-        place = {"pid": dice.randrange(2), "tid": 7}
+        place = {"pid": 0, "tid": dice.randrange(2)}
         events += work(ts, dur, launched, ALL_REDUCE if is_comm else "gemm", place)
 
     def running(t):
@@ -148,6 +147,20 @@ def test_parts_equal_a_count_of_each_microsecond(tmp_path, seed):
     moments = [part_at(t) for t in range(300)]
     (row,) = rows("steps", write_rank(tmp_path, 0, events))
     assert parts(row) == {name: moments.count(name) for name in moments}
+
+
+def test_several_gpus_are_averaged_and_each_is_judged(tmp_path):
+    def on(gpu):
+        return {"pid": gpu, "tid": 7}
+
+    touched = work(500, 1, place=on(2))
+    path = write_rank(
+        tmp_path, 0, step(1, 0, 1000), work(1, 999), work(601, 399, place=on(1)), touched
+    )
+    assert parts(rows("overview", path)[0]) == {"compute": 699, "host": 301}
+    (found,) = rows("findings", path)
+    assert (found["device"], found["at_stake_us"]) == (1, 601)
+    assert found["evidence"].endswith("This is on GPU 1 alone.")
 
 
 def test_a_run_is_judged_by_its_summaries(tmp_path, monkeypatch):

@@ -175,6 +175,7 @@ def test_any_jumble_of_events_gives_places_within_the_trace(tmp_path, seed):
             lambda ts, dur: [kernel("alone", ts, dur)],
             lambda ts, dur: [call("cudaDeviceSynchronize", ts, dur)],
             lambda ts, dur: work(ts, dur, dice.randrange(1, 9000)),
+            lambda ts, dur: work(ts, dur, place={"pid": 1, "tid": 7}),
             lambda ts, dur: collective(ts + dur, dur),
             lambda ts, dur: copy("Memcpy HtoD (Pageable -> Device)", ts, dur, ts, ts + dur),
         ],

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import Columns, names_match
-from tb_plugin.backend.analysis.overlap import Device
+from tb_plugin.backend.analysis.columns import Columns, names_match, processes_of
+from tb_plugin.backend.analysis.overlap import Device, States
 from tb_plugin.backend.model import GPU_WORK, Events, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.coverage import Coverage
@@ -24,10 +24,7 @@ _LONGEST_GAP_NS = 1_000_000
 
 
 class Parts(NamedTuple):
-    """Disjoint. What none of them covers is idle time that the trace does not explain.
-
-    Several GPUs in one trace count as one, which is idle only while all of them are.
-    """
+    """Of one device, and disjoint. What none covers is idle time with no known reason."""
 
     compute: Coverage
     exposed_comm: Coverage
@@ -40,23 +37,28 @@ class Parts(NamedTuple):
 
 def find_parts(
     trace: Columns, operators: Ints, devices: Sequence[Device], duration_ns: int
-) -> Parts:
-    events, states, nothing = trace.events, [device.states for device in devices], Coverage.merge()
-    loading = coverage_of(events, find_data_loading(trace, operators))
-    compute = Coverage.merge(*(part for s in states for part in (s.compute_only, s.overlap)))
-    comm = Coverage.merge(*(s.exposed_comm for s in states)).outside(compute)
-    if not has_gpu(devices):  # where the loader's own operators are not the model's compute
-        return Parts(
-            compute.outside(loading), comm.outside(loading), nothing, loading, *[nothing] * 3
-        )
-    memory = Coverage.merge(*(s.exposed_memory for s in states)).outside(compute).outside(comm)
-    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+) -> list[Parts]:
+    """For each device. A trace with none has one all the same."""
+    loading = find_data_loading(trace, operators)
+    if has_gpu(devices):
+        return [_gpu_parts(trace, device, loading, duration_ns) for device in devices]
+    nothing, loads = Coverage.merge(), coverage_of(trace.events, loading)
+    states = devices[0].states if devices else States(nothing, nothing, nothing, nothing)
+    # The loader's own operators are not the model's compute.
+    compute = Coverage.merge(states.compute_only, states.overlap).outside(loads)
+    return [Parts(compute, states.exposed_comm.outside(loads), nothing, loads, *[nothing] * 3)]
+
+
+def _gpu_parts(trace: Columns, device: Device, loading: Ints, duration_ns: int) -> Parts:
+    events, states, work = trace.events, device.states, find_work(trace, device)
     busy = coverage_of(events, work)
     unlaunched, gaps = _split_idle(events, work, busy, duration_ns)
+    loads = coverage_of(events, of_feeding_processes(trace, loading, work))
     held_up = Coverage.union(*held_up_by(events, find_blocking_calls(trace, work), busy))
-    data_loader, otherwise = unlaunched.split_by(loading)
+    data_loader, otherwise = unlaunched.split_by(loads)
     sync, host = otherwise.split_by(held_up)
-    return Parts(compute, comm, memory, data_loader, sync, host, gaps)
+    compute = Coverage.merge(states.compute_only, states.overlap)
+    return Parts(compute, states.exposed_comm, states.exposed_memory, data_loader, sync, host, gaps)
 
 
 def has_gpu(devices: Sequence[Device]) -> bool:
@@ -68,6 +70,22 @@ def coverage_of(events: Events, rows: Ints) -> Coverage:
     return Coverage.union(start_ns, start_ns + events.duration_ns[rows])
 
 
+def find_work(trace: Columns, device: Device) -> Ints:
+    work = np.flatnonzero(is_kind(trace.events.kind, GPU_WORK))
+    return np.compress(processes_of(trace, work) == device.process, work)
+
+
+def launching_threads(events: Events, work: Ints) -> Ints:
+    launches = events.launch[work]
+    return np.flatnonzero(np.bincount(events.thread[launches[launches != NO_ROW]]))
+
+
+def of_feeding_processes(trace: Columns, rows: Ints, work: Ints) -> Ints:
+    """Those in the processes that launch the work, or all if no launch is recorded."""
+    feeders = [trace.threads[thread].process for thread in launching_threads(trace.events, work)]
+    return rows[np.isin(processes_of(trace, rows), feeders)] if feeders else rows
+
+
 def find_data_loading(trace: Columns, operators: Ints) -> Ints:
     return operators[names_match(trace, operators, _DATA_LOADER)]
 
@@ -76,13 +94,12 @@ def find_blocking_calls(trace: Columns, work: Ints) -> Ints:
     """The runtime calls that wait for the GPU, on the threads that launch its work."""
     events = trace.events
     launches = events.launch[work]
-    is_launcher = np.zeros(len(trace.threads), bool)
-    is_launcher[events.thread[launches[launches != NO_ROW]]] = True
     calls = np.flatnonzero(events.kind == Kind.RUNTIME_CALL)
     calls = calls[names_match(trace, calls, _BLOCKING_CALL)]
     copies = work[(events.kind[work] == Kind.COPY) & (launches != NO_ROW)]
     of_pageable = events.launch[copies[names_match(trace, copies, PAGEABLE)]]
-    return np.union1d(calls[is_launcher[events.thread[calls]]], of_pageable)
+    calls = calls[np.isin(events.thread[calls], launching_threads(events, work))]
+    return np.union1d(calls, of_pageable)
 
 
 def held_up_by(events: Events, calls: Ints, busy: Coverage) -> tuple[Ints, Ints]:

@@ -25,7 +25,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 4
+SUMMARY_VERSION = 5
 
 _COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
 
@@ -51,7 +51,10 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
         out.add_array(f"steps.{field.name}", getattr(steps, field.name))
     for position, device in enumerate(devices):
         _add_coverages(out, f"{position}", device.states)
-    _add_coverages(out, "parts", find_parts(trace, operators, devices, trace.facts.duration_ns))
+    for position, parts in enumerate(
+        find_parts(trace, operators, devices, trace.facts.duration_ns)
+    ):
+        _add_coverages(out, f"{position}.parts", parts)
     out.add_document("devices", [device[:-1] for device in devices])
     collectives = describe_collectives(trace, communication, operators, steps)
     for name in _COLLECTIVE_COLUMNS:
@@ -100,8 +103,10 @@ class Summary:
         return Collectives(**columns, descriptions=descriptions)
 
     @cached_property
-    def parts(self) -> Parts:
-        return Parts(*self._coverages("parts", Parts._fields))
+    def parts(self) -> list[Parts]:
+        """For each device. A trace with none has one all the same."""
+        positions = range(max(1, len(self.devices)))
+        return [Parts(*self._coverages(f"{at}.parts", Parts._fields)) for at in positions]
 
     @property
     def members(self) -> dict[int, MemberFacts]:

@@ -1,5 +1,6 @@
 """Where the time of each step went. It reads a trace's summary, and never its events."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tb_plugin.backend.analysis.columns import UNKNOWN
 from tb_plugin.backend.analysis.parts import Parts
 from tb_plugin.backend.analysis.steps import Steps
+from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.views.scope import Scope
 from tb_plugin.backend.views.table import Column
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
@@ -39,6 +41,7 @@ PART_NAMES = {
 BUSY_PARTS = ("compute", "exposed_comm", "exposed_memory")
 _STUB_SHARE = 0.02
 _STRAY_SHARE = 0.2
+_TOUCHED_SHARE = 0.01  # of the busiest GPU's work
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,22 @@ class Breakdown:
         return {name: float(part_ns[is_full].mean()) for name, part_ns in self.parts_ns.items()}
 
 
-def break_down(scope: Scope, parts: Parts | None = None) -> Breakdown:
-    """`parts` saves opening the summary again."""
+def break_down(scope: Scope, parts: Sequence[Parts] = ()) -> Breakdown:
+    """The mean over the trace's working devices, unless `parts` names others."""
     steps = scope.steps
     steps = steps if len(steps.number) else _as_one_step(scope)
-    parts = parts or scope.trace.summary().parts
+    parts = parts or working_parts(scope.trace.summary())
     return Breakdown(steps, parts_within(parts, steps.start_ns, steps.end_ns))
+
+
+def working_devices(summary: Summary) -> list[int]:
+    """Positions in its `parts`. A process often touches a GPU that is not its own."""
+    busy_ns = [sum(getattr(parts, name).total_ns for name in BUSY_PARTS) for parts in summary.parts]
+    return [at for at, each_ns in enumerate(busy_ns) if each_ns >= _TOUCHED_SHARE * max(busy_ns)]
+
+
+def working_parts(summary: Summary) -> list[Parts]:
+    return [summary.parts[at] for at in working_devices(summary)]
 
 
 def windows_of(scope: Scope) -> Steps:
@@ -87,14 +100,19 @@ def _as_one_step(scope: Scope) -> Steps:
     return Steps(*[np.array([value], np.int64) for value in whole])
 
 
-def steps_miss_work(parts: Parts, steps: Steps) -> bool:
+def steps_miss_work(parts: Sequence[Parts], steps: Steps) -> bool:
     """Whether much of a trace's work lies outside its steps, as when they only mark launching."""
     in_steps = Coverage.union(steps.start_ns, steps.end_ns)
-    busy = [getattr(parts, name) for name in BUSY_PARTS]
+    busy = [getattr(each, name) for each in parts for name in BUSY_PARTS]
     inside_ns = sum(int(part.within(in_steps.start_ns, in_steps.end_ns).sum()) for part in busy)
     return bool(inside_ns < (1 - _STRAY_SHARE) * sum(part.total_ns for part in busy))
 
 
-def parts_within(parts: Parts, start_ns: Ints, end_ns: Ints) -> dict[str, Ints]:
-    found = {name: part.within(start_ns, end_ns) for name, part in parts._asdict().items()}
-    return found | {"other": end_ns - start_ns - sum(found.values())}
+def parts_within(parts: Sequence[Parts], start_ns: Ints, end_ns: Ints) -> dict[str, Ints]:
+    """The mean over devices. Running totals are rounded, so that the parts sum exactly."""
+    totals_ns = np.zeros((len(Parts._fields), len(start_ns)), np.int64)
+    for each in parts:
+        totals_ns += [part.within(start_ns, end_ns) for part in each]
+    running_ns = np.cumsum(totals_ns, axis=0) // len(parts)
+    means_ns = np.diff(running_ns, axis=0, prepend=0, append=[end_ns - start_ns])
+    return dict(zip(PART_COLUMNS, means_ns, strict=True))

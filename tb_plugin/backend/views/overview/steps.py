@@ -18,6 +18,7 @@ from tb_plugin.backend.views.overview.breakdown import (
     parts_within,
     steps_miss_work,
     windows_of,
+    working_parts,
 )
 from tb_plugin.backend.views.overview.wording import Remarks, say_share
 from tb_plugin.backend.views.run import Run
@@ -44,6 +45,7 @@ _TRACE_COLUMNS = (
     *PART_COLUMNS.values(),
     FILE,
 )
+_IDLE_REASONS = ("data_loader", "sync", "host", "gaps")
 _MOST_DRAWN = 200
 _NOTABLE_SHARE = 0.1
 
@@ -63,6 +65,11 @@ _UNEXPLAINED = (
     "long after it. It may have queued behind kernels from before profiling began, or behind "
     "another process."
 )
+_ONLY_COMMUNICATION = (
+    "This trace shows communication alone, so its time cannot be broken down. The collectives and "
+    "stragglers views have what it shows."
+)
+_SEVERAL_GPUS = "The parts are the means over the trace's GPUs, without any that it hardly uses."
 _STUB = "The last step ends as soon as it begins, with the profiler. The means leave it out."
 _OUTSIDE = "Much of the work lies outside every step. The means leave it out."
 
@@ -71,7 +78,7 @@ def steps(run: Run) -> Table:
     pieces, remarks = [], Remarks(run)
     for scope in scopes_of(run):
         summary = scope.trace.summary()
-        found = break_down(scope, summary.parts)
+        found = break_down(scope, working_parts(summary))
         pieces.append(_step_columns(scope, summary, found))
         if outside := _outside_steps(scope, summary, found):
             pieces.append(_step_columns(scope, summary, outside))
@@ -88,7 +95,7 @@ def step_chart(run: Run) -> Table:
     if not (scopes := scopes_of(run)):
         return table_of(_STEP_COLUMNS, [])
     summary = scopes[0].trace.summary()
-    found = break_down(scopes[0], summary.parts)
+    found = break_down(scopes[0], working_parts(summary))
     each = -(-len(found.span_ns) // _MOST_DRAWN)
     span_ns = np.pad(found.span_ns, (0, -len(found.span_ns) % each)).reshape(-1, each)
     drawn = each * np.arange(len(span_ns)) + span_ns.argmax(axis=1)
@@ -101,7 +108,9 @@ def overview(run: Run) -> Table:
     rows, remarks = [], Remarks(run)
     for scope in scopes_of(run):
         summary, windows = scope.trace.summary(), windows_of(scope)
-        found = Breakdown(windows, parts_within(summary.parts, windows.start_ns, windows.end_ns))
+        found = Breakdown(
+            windows, parts_within(working_parts(summary), windows.start_ns, windows.end_ns)
+        )
         place = {"rank": scope.trace.facts.rank, "file": scope.trace.file}
         unknown = {f"{name}_us": None for name in _unknown_parts(summary)}
         rows.append(_mean_row(summary, found) | place | unknown)
@@ -111,15 +120,14 @@ def overview(run: Run) -> Table:
 
 
 def _knows_launches(summary: Summary) -> bool:
-    parts = summary.parts
-    return any(part.total_ns for part in (parts.data_loader, parts.sync, parts.host, parts.gaps))
+    return any(getattr(parts, name).total_ns for parts in summary.parts for name in _IDLE_REASONS)
 
 
 def _unknown_parts(summary: Summary) -> tuple[str, ...]:
     """Those that such a trace cannot show."""
     if not has_gpu(summary.devices):
         return ("exposed_memory", "sync", "host", "gaps")
-    return () if _knows_launches(summary) else ("data_loader", "sync", "host", "gaps")
+    return () if _knows_launches(summary) else _IDLE_REASONS
 
 
 def _step_columns(scope: Scope, summary: Summary, found: Breakdown) -> dict[str, Array]:
@@ -146,7 +154,7 @@ def _outside_steps(scope: Scope, summary: Summary, found: Breakdown) -> Breakdow
         return None
     start_ns = outside.start_ns if len(outside.start_ns) == 1 else np.array([UNKNOWN])
     place = Steps(np.array([UNKNOWN]), np.array([NO_ROW]), start_ns, start_ns + outside.total_ns)
-    parts_ns = parts_within(summary.parts, outside.start_ns, outside.end_ns)
+    parts_ns = parts_within(working_parts(summary), outside.start_ns, outside.end_ns)
     return Breakdown(place, {name: part.sum(keepdims=True) for name, part in parts_ns.items()})
 
 
@@ -163,6 +171,11 @@ def _mean_row(summary: Summary, found: Breakdown) -> Row:
 
 
 def _limits(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
+    if summary.shows_only_communication:
+        yield _ONLY_COMMUNICATION
+        return
+    if len(summary.devices) > 1:
+        yield _SEVERAL_GPUS
     if not len(scope.all_steps.number):
         yield _NO_STEPS
     if not has_gpu(summary.devices):
@@ -174,7 +187,7 @@ def _limits(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
 def _left_out(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
     if not found.is_full.all():
         yield _STUB
-    if scope.is_whole and found.has_steps and steps_miss_work(summary.parts, found.steps):
+    if scope.is_whole and found.has_steps and steps_miss_work(working_parts(summary), found.steps):
         yield _OUTSIDE
 
 

@@ -6,7 +6,7 @@ All traces are judged by their summaries. Events are opened only for the worst o
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tb_plugin.backend.views.common import EVENT, FILE, START, say_duration
+from tb_plugin.backend.views.common import DEVICE, EVENT, FILE, START, say_duration
 from tb_plugin.backend.views.overview.findings import blocking, communication, host, launches
 from tb_plugin.backend.views.overview.findings.outliers import find_outlier_steps
 from tb_plugin.backend.views.overview.findings.subject import (
@@ -15,6 +15,7 @@ from tb_plugin.backend.views.overview.findings.subject import (
     Finding,
     Place,
     Subject,
+    subjects_of,
 )
 from tb_plugin.backend.views.overview.wording import Remarks, say_share
 from tb_plugin.backend.views.run import Run
@@ -29,6 +30,7 @@ _COLUMNS = (
     Column("evidence", None, "What the traces show"),
     Column("advice", None, "What to try"),
     Column("rank", None, "The rank with its worst instance"),
+    DEVICE,
     FILE,
     START,
     Column("span_us", "us", "The length of that instance"),
@@ -62,7 +64,8 @@ _UNJUDGED_ENDS = (
 
 
 def findings(run: Run) -> Table:
-    subjects = [Subject.of(scope) for scope in scopes_of(run)]
+    scopes = scopes_of(run)
+    subjects = [s for scope in scopes for s in subjects_of(scope, is_only_trace=len(scopes) == 1)]
     judged = [subject for subject in subjects if subject.span_ns]
     stragglers = communication.find_stragglers(run, judged)
     found = [
@@ -73,7 +76,7 @@ def findings(run: Run) -> Table:
     ]
     found.sort(key=lambda finding: -finding.at_stake_ns)
     remarks = Remarks(run)
-    for subject in subjects:
+    for subject in {id(subject.scope): subject for subject in subjects}.values():
         if 0 < subject.span_ns < (1 - _ROUTINE) * (subject.scope.end_ns - subject.scope.start_ns):
             remarks.add(_UNJUDGED_ENDS, subject.scope.trace.label)
     verdict = [] if found else [_say_none(judged)]
@@ -81,7 +84,7 @@ def findings(run: Run) -> Table:
 
 
 def _apply_rules(subjects: list[Subject]) -> Iterator[Finding]:
-    """The worst trace speaks for a run, since one held-up rank holds up all."""
+    """The worst device speaks for a run, since one held-up rank holds up all."""
     for rule in _RULES:
         shares = [(each.share(rule.loss), each) for each in subjects]
         if not (affected := [pair for pair in shares if pair[0] >= rule.least_share]):
@@ -89,22 +92,22 @@ def _apply_rules(subjects: list[Subject]) -> Iterator[Finding]:
         share, worst = max(affected, key=lambda pair: pair[0])
         evidence, advice, place = rule.explain(worst)
         if len(subjects) > 1:
-            evidence.append(_say_where(worst, [each for _, each in affected], len(subjects)))
+            evidence.append(_say_where(worst, len(affected), len(subjects)))
         lost_ns = worst.lost_ns[rule.loss]
         yield Finding(rule.kind, rule.title, lost_ns, share, evidence, advice, place)
 
 
-def _say_where(worst: Subject, affected: list[Subject], traces: int) -> str:
-    label = worst.scope.trace.label
-    if len(affected) == 1:
-        return f"This is on {label} alone."
-    having = "all" if len(affected) == traces else f"{len(affected):,} of the {traces:,}"
-    return f"These figures are of {label}, the worst; {having} traces have it."
+def _say_where(worst: Subject, affected: int, among: int) -> str:
+    if affected == 1:
+        return f"This is on {worst.label} alone."
+    having = "all" if affected == among else f"{affected:,} of the {among:,}"
+    noun = "traces" if worst.gpu is None else "GPUs"
+    return f"These figures are of {worst.label}, the worst; {having} {noun} have it."
 
 
 def _say_none(subjects: list[Subject]) -> str:
     if not subjects:
-        return "There is nothing to judge: no step, GPU work or aten:: operator is in this time."
+        return "There is nothing to judge: no step, GPU work or aten:: operator is recorded here."
     span_ns = sum(subject.span_ns for subject in subjects)
     compute_ns, other_ns = (sum(s.lost_ns[name] for s in subjects) for name in ("compute", "other"))
     if other_ns >= 2 * _ROUTINE * span_ns:
@@ -128,6 +131,7 @@ def _row(finding: Finding) -> Row:
         "evidence": " ".join(finding.evidence).replace("….", "…"),
         "advice": finding.advice,
         "rank": place.trace.facts.rank,
+        "device": place.device,
         "file": place.trace.file,
         "start_us": place.start_ns / 1000,
         "span_us": (place.end_ns - place.start_ns) / 1000,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tb_plugin.backend.analysis.parts import PAGEABLE, find_blocking_calls, held_up_by
-from tb_plugin.backend.model import GPU_WORK, Kind, is_kind
+from tb_plugin.backend.model import Kind
 from tb_plugin.backend.views.common import say_count, say_duration
 from tb_plugin.backend.views.overview.findings.culprits import (
     callers_of,
@@ -29,10 +29,9 @@ _ON_DEVICE = "Look for needless clone(), contiguous() and zeroing, or let torch.
 
 
 def syncs(subject: Subject) -> tuple[list[str], str, Place]:
-    owner = subject.scope.trace
-    trace, parts = owner.open(), owner.summary().parts
+    trace, parts = subject.scope.trace.open(), subject.parts()
     events, lost = trace.events, parts.sync.inside(subject.window)
-    calls = find_blocking_calls(trace, np.flatnonzero(is_kind(events.kind, GPU_WORK)))
+    calls = find_blocking_calls(trace, subject.work(trace))
     calls = calls[np.argsort(events.start_ns[calls], kind="stable")]
     busy = Coverage.merge(parts.compute, parts.exposed_comm, parts.exposed_memory)
     start_ns, end_ns = held_up_by(events, calls, busy)
@@ -51,15 +50,15 @@ def syncs(subject: Subject) -> tuple[list[str], str, Place]:
         f"{say_share(cost_ns[alike].sum(), lost.total_ns)} of that follows "
         f"{what}{say_source(trace, call)}.",
     ]
-    place = Place(owner, int(events.start_ns[call]), int(end_ns[alike[0]]), call)
+    place = subject.place(events.start_ns[call], end_ns[alike[0]], call)
     return evidence, _AVOID_SYNCS, place
 
 
 def copies(subject: Subject) -> tuple[list[str], str, Place]:
-    owner = subject.scope.trace
-    trace = owner.open()
-    events, lost = trace.events, owner.summary().parts.exposed_memory.inside(subject.window)
-    rows = np.flatnonzero(is_kind(events.kind, (Kind.COPY, Kind.MEMSET)))
+    trace = subject.scope.trace.open()
+    events, lost = trace.events, subject.parts().exposed_memory.inside(subject.window)
+    rows = subject.work(trace)
+    rows = rows[events.kind[rows] != Kind.KERNEL]
     start_ns = events.start_ns[rows]
     end_ns = start_ns + events.duration_ns[rows]
     cost_ns = lost.within(start_ns, end_ns)
@@ -76,8 +75,4 @@ def copies(subject: Subject) -> tuple[list[str], str, Place]:
     ]
     is_on_device = "DtoD" in name or events.kind[rows[worst]] == Kind.MEMSET
     advice = _PIN if PAGEABLE.search(name) else _ON_DEVICE if is_on_device else _OVERLAP
-    return (
-        evidence,
-        advice,
-        Place(owner, int(start_ns[worst]), int(end_ns[worst]), int(rows[worst])),
-    )
+    return evidence, advice, subject.place(start_ns[worst], end_ns[worst], rows[worst])

@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 
 from tb_plugin.backend.analysis.collective_args import Description
-from tb_plugin.backend.analysis.parts import has_gpu
 from tb_plugin.backend.views.common import say_count, say_duration
 from tb_plugin.backend.views.matching import Match, match_collectives
 from tb_plugin.backend.views.meanwhile import shorten
@@ -54,18 +53,19 @@ def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator
     mean_ns, span_ns = fmean(lost_ns), fmean(subject.span_ns for subject in subjects)
     if mean_ns < LEAST_SHARE * span_ns:
         return
-    place = max(map(_longest_exposed, exposed), key=lambda place: place.end_ns - place.start_ns)
-    what, event = _collective_at(place)
+    stretches = [(_longest_exposed(subject), subject) for subject in exposed]
+    place, worst = max(stretches, key=lambda pair: pair[0].end_ns - pair[0].start_ns)
+    what, event = _collective_at(worst, place)
     are_many = len(subjects) > 1
     evidence = [
         f"Communication ran with no compute beside it for {say_duration(mean_ns)}"
         f"{' a rank' * are_many} ({say_share(mean_ns, span_ns)} of the time).",
         f"The longest stretch is {say_duration(place.end_ns - place.start_ns)} of "
-        f"{what.collective or shorten(what.name)}{f' on {place.trace.label}' * are_many}"
+        f"{what.collective or shorten(what.name)}{f' on {worst.label}' * are_many}"
         f"{f', from {shorten(what.operator)}' if what.operator else ''}.",
     ]
     if are_many and 2 * min(lost_ns) < mean_ns:
-        least = subjects[lost_ns.index(min(lost_ns))].scope.trace.label
+        least = subjects[lost_ns.index(min(lost_ns))].label
         evidence.append(
             f"On {least} it is only {say_duration(min(lost_ns))}, so much of it may be waiting."
         )
@@ -77,20 +77,20 @@ def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator
 
 
 def _longest_exposed(subject: Subject) -> Place:
-    exposed = subject.scope.trace.summary().parts.exposed_comm
+    exposed = subject.parts().exposed_comm
     exposed = exposed.inside(Coverage.between(subject.scope.start_ns, subject.scope.end_ns))
     at = int(np.argmax(exposed.length_ns))
-    return Place(subject.scope.trace, int(exposed.start_ns[at]), int(exposed.end_ns[at]))
+    return subject.place(exposed.start_ns[at], exposed.end_ns[at])
 
 
-def _collective_at(place: Place) -> tuple[Description, int]:
+def _collective_at(subject: Subject, place: Place) -> tuple[Description, int]:
     """The one that fills most of an exposed stretch, and its event."""
     summary = place.trace.summary()
     found = summary.collectives
     ends_ns = np.minimum(found.start_ns + found.duration_ns, place.end_ns)
     shared_ns = ends_ns - np.maximum(found.start_ns, place.start_ns)
-    if has_gpu(summary.devices):
-        shared_ns[np.array([what.on_cpu for what in found.descriptions])[found.description]] = 0
+    if subject.gpu is not None:
+        shared_ns[found.process != summary.devices[subject.position].process] = 0
     at = np.argmax(shared_ns)
     return found.descriptions[found.description[at]], int(found.event[at])
 
@@ -106,7 +106,8 @@ def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:
         return subject.start_ns <= match.last.start_ns < subject.end_ns
 
     found = []
-    for job in match_collectives(replace(run, traces=[each.scope.trace for each in subjects])):
+    traces = [subject.scope.trace for subject in subject_of.values()]
+    for job in match_collectives(replace(run, traces=traces)):
         top, *_ = blames = blame_workers(job, is_in_scope)
         spans_ns = [subject_of[span.trace.path].span_ns for span in top.worker]
         if is_costly(top, sum(spans_ns)) and stands_out(top, blames):
@@ -127,6 +128,7 @@ def _straggler(blame: Blame, spans_ns: list[int]) -> Finding:
     ]
     name = call.member.label if call.member.rank is None else call.member.label.capitalize()
     end_ns = call.start_ns + call.duration_ns
-    place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event)
+    gpu = next((d.number for d in trace.summary().devices if d.process == call.process), None)
+    place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event, gpu)
     title, at_stake_ns = f"{name} makes the others wait", wait_ns / len(spans_ns)
     return Finding("straggler", title, at_stake_ns, share, evidence, _STRAGGLER_ADVICE, place)

@@ -20,6 +20,11 @@ def name_of(trace: StoredTrace, row: int) -> str:
     return shorten(trace.string(int(trace.events.name[row])))
 
 
+def stem_of(name: str) -> str:
+    """Equal for names that differ only in a number, such as a layer's or an iteration's."""
+    return re.sub(r"\d+", "#", name)
+
+
 def callers_of(trace: StoredTrace, rows: Ints) -> Ints:
     """The operator round each event that a program would call, or NO_ROW.
 
@@ -38,8 +43,11 @@ def callers_of(trace: StoredTrace, rows: Ints) -> Ints:
 
 def costliest_name(trace: StoredTrace, rows: Ints, cost_ns: Ints) -> Ints:
     """The positions of the events with the name that costs the most, the costliest first."""
-    names = trace.events.name[rows]
-    positions = np.flatnonzero(names == np.argmax(np.bincount(names, cost_ns + 1e-3)))
+    names, name_at = np.unique(trace.events.name[rows], return_inverse=True)
+    numbers: dict[str, int] = {}
+    stems = [numbers.setdefault(stem_of(name), len(numbers)) for name in trace.strings(names)]
+    stem = np.array(stems)[name_at]
+    positions = np.flatnonzero(stem == np.argmax(np.bincount(stem, cost_ns)))
     return positions[np.argsort(-cost_ns[positions], kind="stable")]
 
 

@@ -5,16 +5,19 @@ from collections import Counter
 
 import numpy as np
 
-from tb_plugin.backend.analysis.parts import find_data_loading
+from tb_plugin.backend.analysis.parts import (
+    find_data_loading,
+    launching_threads,
+    of_feeding_processes,
+)
 from tb_plugin.backend.analysis.steps import STEP_NAME
 from tb_plugin.backend.model import OPERATORS, Kind, is_kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import say_count, say_duration
-from tb_plugin.backend.views.meanwhile import Slice, shorten, slices_during
-from tb_plugin.backend.views.overview.findings.culprits import name_of, say_source
+from tb_plugin.backend.views.meanwhile import Slice, slices_during
+from tb_plugin.backend.views.overview.findings.culprits import name_of, say_source, stem_of
 from tb_plugin.backend.views.overview.findings.subject import STALL_NS, Place, Subject, split_waits
 from tb_plugin.backend.views.overview.wording import say_share
-from tb_plugin.sampler.arrays import NO_ROW
 
 _STALLS_NAMED = 100
 _HOST_KINDS = (*OPERATORS, Kind.PYTHON_FRAME, Kind.RUNTIME_CALL, Kind.OVERHEAD)
@@ -60,16 +63,16 @@ _UNNAMED_STALL = (
 
 def loading(subject: Subject) -> tuple[list[str], str, Place]:
     trace = subject.scope.trace.open()
-    events, lost = trace.events, subject.scope.trace.summary().parts.data_loader
-    lost = lost.inside(subject.window)
+    events, lost = trace.events, subject.parts().data_loader.inside(subject.window)
     rows = find_data_loading(trace, np.flatnonzero(is_kind(events.kind, OPERATORS)))
+    rows = of_feeding_processes(trace, rows, subject.work(trace))
     rows = rows[~np.isin(events.parent[rows], rows)]  # a DataPipe's stages nest
     start_ns, duration_ns = events.start_ns[rows], events.duration_ns[rows]
     is_in = subject.window.within(start_ns, start_ns + duration_ns) > 0
     rows, start_ns, duration_ns = rows[is_in], start_ns[is_in], duration_ns[is_in]
     cost_ns = lost.within(start_ns, start_ns + duration_ns)
     worst = int(np.argmax(cost_ns))
-    who = "The GPU was idle" if subject.has_gpu else "Training stood still"
+    who = "Training stood still" if subject.gpu is None else "The GPU was idle"
     evidence = [f"{who} for {subject.say_loss('data_loader')} while the host fetched data."]
     if len(rows) > 1:
         evidence.append(
@@ -81,23 +84,24 @@ def loading(subject: Subject) -> tuple[list[str], str, Place]:
     else:
         is_first = len(rows) > 2 and start_ns[worst] == start_ns.min()
         advice = _FIRST_BATCH if is_first and 2 * cost_ns[worst] > lost.total_ns else _SLOW_WORKERS
-    span = int(start_ns[worst]), int(start_ns[worst] + duration_ns[worst])
-    return evidence, advice, Place(subject.scope.trace, *span, int(rows[worst]))
+    end_ns = start_ns[worst] + duration_ns[worst]
+    return evidence, advice, subject.place(start_ns[worst], end_ns, rows[worst])
 
 
 def stalls(subject: Subject) -> tuple[list[str], str, Place]:
-    owner = subject.scope.trace
-    trace = owner.open()
-    lost = split_waits(owner.summary().parts.host, is_stall=True).inside(subject.window)
-    length_ns, threads = lost.length_ns, _launching_threads(trace)
-    by_name_ns, longest = Counter[str](), dict[str, Place]()
+    trace = subject.scope.trace.open()
+    lost = split_waits(subject.parts().host, is_stall=True).inside(subject.window)
+    launchers = launching_threads(trace.events, subject.work(trace)).tolist()
+    length_ns, threads = lost.length_ns, set(launchers or range(len(trace.threads)))
+    by_stem_ns, longest = Counter[str](), dict[str, Place]()
     for at in np.argsort(-length_ns, kind="stable")[:_STALLS_NAMED].tolist():
         span = int(lost.start_ns[at]), int(lost.start_ns[at] + length_ns[at])
         found = _activity(trace, threads, *span)
-        by_name_ns[name := shorten(found.name) if found else ""] += int(length_ns[at])
-        longest.setdefault(name, Place(owner, *span, found.row if found else None))
-    (name, named_ns), *_ = by_name_ns.most_common()
-    place = longest[name]
+        by_stem_ns[stem := stem_of(found.name) if found else ""] += int(length_ns[at])
+        longest.setdefault(stem, subject.place(*span, found.row if found else None))
+    (stem, named_ns), *_ = by_stem_ns.most_common()
+    place = longest[stem]
+    name = "" if place.event is None else name_of(trace, place.event)
     evidence = [
         f"The GPU waited {subject.say_loss('stalls')} in {say_count(len(length_ns), 'stall')} of "
         f"{say_duration(STALL_NS)} or more, the longest {say_duration(length_ns.max())}."
@@ -110,13 +114,6 @@ def stalls(subject: Subject) -> tuple[list[str], str, Place]:
     evidence.append(f"For {share} of that, the host was {doing}.")
     known = (advice for pattern, advice in _STALL_ADVICE.items() if re.search(pattern, name))
     return evidence, next(known, _ANY_STALL if name else _UNNAMED_STALL), place
-
-
-def _launching_threads(trace: StoredTrace) -> set[int]:
-    events = trace.events
-    launches = events.launch[events.launch != NO_ROW]
-    threads = np.flatnonzero(np.bincount(events.thread[launches])).tolist()
-    return set(threads or range(len(trace.threads)))
 
 
 def _activity(trace: StoredTrace, threads: set[int], start_ns: int, end_ns: int) -> Slice | None:

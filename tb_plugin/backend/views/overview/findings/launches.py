@@ -3,7 +3,6 @@
 import numpy as np
 
 from tb_plugin.backend.model import Kind
-from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import say_count, say_duration
 from tb_plugin.backend.views.overview.findings.subject import Place, Subject, split_waits
 from tb_plugin.backend.views.overview.wording import say_share
@@ -19,16 +18,15 @@ _FUSE = "Fuse small kernels with torch.compile, or replay them as a CUDA graph."
 
 
 def launch_bound(subject: Subject) -> tuple[list[str], str, Place]:
-    owner = subject.scope.trace
-    trace = owner.open()
-    lost = split_waits(owner.summary().parts.host, is_stall=False).inside(subject.window)
+    trace = subject.scope.trace.open()
+    lost = split_waits(subject.parts().host, is_stall=False).inside(subject.window)
     start_ns, end_ns = _densest_stretch(lost, (1 + subject.share("launches")) / 2)
     idle_ns = lost.inside(Coverage.between(start_ns, end_ns)).total_ns
     evidence = [
         f"The GPU ran out of work {say_count(len(lost.start_ns), 'time')}, and waited "
         f"{subject.say_loss('launches')} for the next launch."
     ]
-    if len(duration_ns := _kernel_durations_ns(trace, start_ns, end_ns)) > 1:
+    if len(duration_ns := _kernel_durations_ns(subject, start_ns, end_ns)) > 1:
         evidence.append(
             f"In the worst stretch it waited for {say_share(idle_ns, end_ns - start_ns)} of "
             f"{say_duration(end_ns - start_ns)}: a kernel came every "
@@ -36,20 +34,19 @@ def launch_bound(subject: Subject) -> tuple[list[str], str, Place]:
             f"{say_duration(np.median(duration_ns))}."
         )
     has_frames = bool((trace.events.kind == Kind.PYTHON_FRAME).any())
-    return evidence, _FEWER_LAUNCHES + _PROFILER_COST * has_frames, Place(owner, start_ns, end_ns)
+    return evidence, _FEWER_LAUNCHES + _PROFILER_COST * has_frames, subject.place(start_ns, end_ns)
 
 
 def gaps(subject: Subject) -> tuple[list[str], str, Place]:
-    owner = subject.scope.trace
-    lost = owner.summary().parts.gaps.inside(subject.window)
+    lost = subject.parts().gaps.inside(subject.window)
     evidence = [
         f"With its next work already launched, the GPU was idle for {subject.say_loss('gaps')}, "
         f"in {say_count(len(lost.start_ns), 'gap')} with a median of "
         f"{say_duration(np.median(lost.length_ns))}."
     ]
-    if len(duration_ns := _kernel_durations_ns(owner.open(), subject.start_ns, subject.end_ns)):
+    if len(duration_ns := _kernel_durations_ns(subject, subject.start_ns, subject.end_ns)):
         evidence.append(f"The median kernel ran for {say_duration(np.median(duration_ns))}.")
-    return evidence, _FUSE, Place(owner, *_densest_stretch(lost, subject.share("gaps")))
+    return evidence, _FUSE, subject.place(*_densest_stretch(lost, subject.share("gaps")))
 
 
 def _densest_stretch(lost: Coverage, least_share: float) -> tuple[int, int]:
@@ -61,8 +58,9 @@ def _densest_stretch(lost: Coverage, least_share: float) -> tuple[int, int]:
     return int(lost.start_ns[np.argmin(at_start[: last + 1])]), int(end_ns[last])
 
 
-def _kernel_durations_ns(trace: StoredTrace, start_ns: int, end_ns: int) -> Ints:
-    events = trace.events
-    kernels = np.flatnonzero(events.kind == Kind.KERNEL)
+def _kernel_durations_ns(subject: Subject, start_ns: int, end_ns: int) -> Ints:
+    trace = subject.scope.trace.open()
+    events, work = trace.events, subject.work(trace)
+    kernels = work[events.kind[work] == Kind.KERNEL]
     at_ns = events.start_ns[kernels]
     return events.duration_ns[kernels[(at_ns >= start_ns) & (at_ns < end_ns)]]

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tb_plugin.backend.analysis.operators import launched_at_ns
-from tb_plugin.backend.model import GPU_WORK, is_kind
 from tb_plugin.backend.views.common import say_duration, say_list
 from tb_plugin.backend.views.overview.breakdown import BUSY_PARTS, PART_NAMES
-from tb_plugin.backend.views.overview.findings.subject import LEAST_SHARE, Finding, Place, Subject
+from tb_plugin.backend.views.overview.findings.subject import LEAST_SHARE, Finding, Subject
 from tb_plugin.sampler.arrays import Bools, Floats, prefix_sums
 
 _LEAST_STEPS = 3
@@ -57,10 +56,10 @@ def _excess_ns(subject: Subject) -> Floats:
 
 def _only_catch_up(subject: Subject, excess_ns: Floats) -> Bools:
     """Whether each step is long only because the host waits in it for earlier steps' work."""
-    if not subject.has_gpu:
+    if subject.gpu is None:
         return np.zeros(len(excess_ns), bool)
-    found, events = subject.breakdown, subject.scope.trace.open().events
-    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+    found, trace = subject.breakdown, subject.scope.trace.open()
+    events, work = trace.events, subject.work(trace)
     at_ns = launched_at_ns(events, work)
     order = np.argsort(at_ns, kind="stable")
     first, stop = np.searchsorted(at_ns[order], [found.steps.start_ns, found.steps.end_ns])
@@ -71,7 +70,7 @@ def _only_catch_up(subject: Subject, excess_ns: Floats) -> Bools:
 
 
 def _finding(subject: Subject, excess_ns: Floats, *, is_one_of_many: bool) -> Finding:
-    found, trace = subject.breakdown, subject.scope.trace
+    found = subject.breakdown
     worst, *others = np.argsort(-excess_ns, kind="stable")[: np.count_nonzero(excess_ns)].tolist()
     growth_ns = {
         name: part_ns[worst] - np.median(part_ns[found.is_full])
@@ -80,16 +79,14 @@ def _finding(subject: Subject, excess_ns: Floats, *, is_one_of_many: bool) -> Fi
     grown = max(growth_ns, key=lambda name: growth_ns[name])
     span_ns, steps = int(found.span_ns[worst]), found.steps
     evidence = [
-        f"It took {say_duration(span_ns)}{f' on {trace.label}' * is_one_of_many}, and the median "
+        f"It took {say_duration(span_ns)}{f' on {subject.label}' * is_one_of_many}, and the median "
         f"step {say_duration(span_ns - excess_ns[worst])}.",
         f"The part that grew most is {PART_NAMES[grown]}, by {say_duration(growth_ns[grown])}.",
     ]
     if others:
         listed = say_list(steps.number[others].tolist())
         evidence.append(f"{'Steps' if others[1:] else 'Step'} {listed} took long too.")
-    place = Place(
-        trace, int(steps.start_ns[worst]), int(steps.end_ns[worst]), int(steps.event[worst])
-    )
+    place = subject.place(steps.start_ns[worst], steps.end_ns[worst], steps.event[worst])
     is_first = steps.event[worst] == subject.scope.all_steps.event[0]
     at_stake_ns = float(excess_ns.sum())
     return Finding(

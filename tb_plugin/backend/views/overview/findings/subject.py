@@ -1,22 +1,26 @@
 """What a finding is, and what it is made from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tb_plugin.backend.analysis.parts import has_gpu
+from tb_plugin.backend.analysis.parts import Parts, find_work
 from tb_plugin.backend.store.summary import Summary
+from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import say_duration
 from tb_plugin.backend.views.overview.breakdown import (
     Breakdown,
     break_down,
     parts_within,
     steps_miss_work,
+    working_devices,
 )
 from tb_plugin.backend.views.overview.wording import say_share
 from tb_plugin.backend.views.run import RunTrace
 from tb_plugin.backend.views.scope import Scope
+from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.coverage import Coverage
 
 # A finding needs this share of the time. Some loss to launches and syncs is in every trace.
@@ -29,6 +33,7 @@ class Place(NamedTuple):
     start_ns: int
     end_ns: int
     event: int | None = None
+    device: int | None = None
 
 
 class Finding(NamedTuple):
@@ -43,26 +48,29 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Subject:
-    """One trace's figures, from its summary alone. It keeps no file open."""
+    """One device's figures, from its trace's summary alone. It keeps no file open."""
 
     scope: Scope
+    label: str
+    position: int  # among the summary's devices
+    gpu: int | None
     breakdown: Breakdown
-    has_gpu: bool
     start_ns: int  # the time that is judged
     end_ns: int
     lost_ns: dict[str, int]  # each part, and "stalls" and "launches", which make up "host"
 
-    @classmethod
-    def of(cls, scope: Scope) -> "Subject":
-        summary = scope.trace.summary()
-        parts, (start_ns, end_ns) = summary.parts, _judged_time(scope, summary)
-        found = parts_within(parts, np.array([start_ns]), np.array([end_ns]))
-        lost_ns = {name: int(part_ns[0]) for name, part_ns in found.items()}
-        stalls = split_waits(parts.host, is_stall=True)
-        lost_ns["stalls"] = stalls.inside(Coverage.between(start_ns, end_ns)).total_ns
-        lost_ns["launches"] = lost_ns["host"] - lost_ns["stalls"]
-        breakdown = break_down(scope, parts)
-        return cls(scope, breakdown, has_gpu(summary.devices), start_ns, end_ns, lost_ns)
+    def parts(self) -> Parts:
+        return self.scope.trace.summary().parts[self.position]
+
+    def work(self, trace: StoredTrace) -> Ints:
+        """The rows of its GPU's work."""
+        if self.gpu is None:
+            return np.empty(0, np.int64)
+        return find_work(trace, self.scope.trace.summary().devices[self.position])
+
+    def place(self, start_ns: int, end_ns: int, event: int | None = None) -> Place:
+        event = None if event is None else int(event)
+        return Place(self.scope.trace, int(start_ns), int(end_ns), event, self.gpu)
 
     @property
     def span_ns(self) -> int:
@@ -82,6 +90,23 @@ class Subject:
         return f"{say_duration(lost_ns)} ({say_share(lost_ns, self.span_ns)} of the time{each})"
 
 
+def subjects_of(scope: Scope, *, is_only_trace: bool) -> Iterator[Subject]:
+    summary = scope.trace.summary()
+    (start_ns, end_ns), positions = _judged_time(scope, summary), working_devices(summary)
+    for position in positions:
+        parts, label = summary.parts[position], scope.trace.label
+        gpu = summary.devices[position].number if summary.devices else None
+        if len(positions) > 1:
+            label = f"GPU {gpu}" if is_only_trace else f"GPU {gpu} of {label}"
+        found = parts_within([parts], np.array([start_ns]), np.array([end_ns]))
+        lost_ns = {name: int(part_ns[0]) for name, part_ns in found.items()}
+        stalls = split_waits(parts.host, is_stall=True)
+        lost_ns["stalls"] = stalls.inside(Coverage.between(start_ns, end_ns)).total_ns
+        lost_ns["launches"] = lost_ns["host"] - lost_ns["stalls"]
+        breakdown = break_down(scope, [parts])
+        yield Subject(scope, label, position, gpu, breakdown, start_ns, end_ns, lost_ns)
+
+
 def split_waits(host: Coverage, *, is_stall: bool) -> Coverage:
     """The long waits for the host, or the short ones."""
     length_ns = host.length_ns
@@ -96,7 +121,7 @@ def _judged_time(scope: Scope, summary: Summary) -> tuple[int, int]:
         return 0, 0
     if not scope.is_whole:
         return scope.start_ns, scope.end_ns
-    steps, loading = scope.all_steps, summary.parts.data_loader
+    steps, loading = scope.all_steps, Coverage.merge(*(each.data_loader for each in summary.parts))
     if len(steps.number) and not steps_miss_work(summary.parts, steps):
         return int(steps.start_ns[0]), int(steps.end_ns.max())
     starts_ns = [*steps.start_ns[:1], *loading.start_ns[:1], *(d.start_ns for d in summary.devices)]
