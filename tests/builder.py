@@ -29,6 +29,18 @@ def kernel(name, ts, dur, place=STREAM, **args):
     return complete("kernel", name, ts, dur, place, **args)
 
 
+def frame(name, ts, dur, place=HOST):
+    return complete("python_function", name, ts, dur, place)
+
+
+def allocation(ts, size, address=None, total=None, reserved=None, device=0, place=HOST):
+    """A negative size is a release, and a device of None is the CPU."""
+    args = {"Bytes": size, "Addr": address, "Total Allocated": total, "Total Reserved": reserved}
+    args |= {"Device Type": int(device is not None), "Device Id": -1 if device is None else device}
+    args = {key: value for key, value in args.items() if value is not None}
+    return {"ph": "i", "s": "t", "name": "[memory]", **place, "ts": ts, "args": args}
+
+
 def counter(name, ts, place=HOST, **series):
     return {"ph": "C", "name": name, **place, "ts": ts, "args": series}
 

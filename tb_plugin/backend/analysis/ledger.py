@@ -73,7 +73,7 @@ def keep_ledgers(trace: Columns) -> tuple[dict[int, Ledger], int]:
     picked = trace.pick_args(rows, args.ALLOCATED_BYTES, args.ADDRESS, *totals, *_DEVICE_ARGS)
     device, has_size = _devices(picked), picked.integers[args.ALLOCATED_BYTES] != ABSENT
     ledgers = {}
-    for number in sorted(np.unique(device[has_size]).tolist(), key=lambda n: (n == CPU, n)):
+    for number in sorted(np.unique(device).tolist(), key=lambda n: (n == CPU, n)):
         mine = np.flatnonzero(has_size & (device == number))
         change, address, allocated, reserved = (
             picked.integers[arg][mine] for arg in (args.ALLOCATED_BYTES, args.ADDRESS, *totals)
@@ -88,7 +88,7 @@ def keep_ledgers(trace: Columns) -> tuple[dict[int, Ledger], int]:
             *_pair(change, address),
             allocated_bytes=net_bytes + _held(allocated - net_bytes[1:], has_total),
             reserved_bytes=_held(reserved, reserved != ABSENT)
-            if reserved.max() > 0
+            if reserved.max(initial=0) > 0
             else change[:0],
             has_total=has_total,
         )

@@ -1,0 +1,17 @@
+"""Reads views as plain values that tests can compare."""
+
+import tb_plugin
+from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.views import find_view
+from tb_plugin.backend.views.run import Run, RunTrace
+
+
+def rows(view, path, *columns, **options):
+    return [tuple(row[name] for name in columns) for row in tb_plugin.report(view, path, **options)]
+
+
+def private_view(name, path, **options):
+    """A table that only feeds a chart."""
+    view, cache = find_view(name, may_be_private=True), Cache()
+    given = view.read_options({key: str(value) for key, value in options.items()})
+    return view.build(Run([RunTrace.load(path, cache)], cache, path, options=given))
