@@ -11,7 +11,15 @@ from tb_plugin.backend.args import ABSENT, DTYPE, MESSAGE_BYTES
 from tb_plugin.backend.model import Kind
 from tb_plugin.backend.phases import Phase, collective_of
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.backend.views.common import COLLECTIVE, FILE, RANK, say_count, say_duration
+from tb_plugin.backend.views.common import (
+    COLLECTIVE,
+    FILE,
+    MEMBER_DEVICE,
+    RANK,
+    say_count,
+    say_duration,
+)
+from tb_plugin.backend.views.matching.calls import Member, find_jobs
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.backend.views.view import View
@@ -21,6 +29,7 @@ from tb_plugin.sampler.coverage import Coverage, union_lengths
 _COLUMNS = (
     Column("tensor", None, "Its name; unnamed tensors share a row"),
     RANK,
+    MEMBER_DEVICE,
     COLLECTIVE,
     Column("dtype", None, "The type of the elements"),
     Column("bytes", "bytes", "Its size; the largest, if that varies"),
@@ -61,10 +70,12 @@ class _Keyed(NamedTuple):
 def tensors(run: Run) -> Table:
     rows, notes = list[Row](), list[str]()
     having = [trace for trace in run.by_rank() if trace.summary().has_tensors]
+    spans = [span for job in find_jobs(run) for span in job.spans] if having else []
     for owner in having:
+        members = {span.member.number: span.member for span in spans if span.trace is owner}
         trace = owner.open()
         keyed = _key_phases(trace)
-        rows += _rows(owner, trace, keyed)
+        rows += _rows(owner, trace, keyed, members)
         notes.append(f"{owner.file}: " * (len(having) > 1) + _verdict(trace, keyed))
     table = table_of(_COLUMNS, rows, notes or [_NONE])
     for name in ("operation_us", "negotiation_us", "own_transfer_us"):
@@ -87,7 +98,9 @@ def _key_phases(trace: StoredTrace) -> _Keyed:
     return _Keyed(rows, phase.astype(np.int64), key, (keys >> 8).tolist(), collectives)
 
 
-def _rows(owner: RunTrace, trace: StoredTrace, keyed: _Keyed) -> Iterator[Row]:
+def _rows(
+    owner: RunTrace, trace: StoredTrace, keyed: _Keyed, members: dict[int | None, Member]
+) -> Iterator[Row]:
     events, count = trace.events, len(keyed.threads)
     duration_ns = events.duration_ns[keyed.row]
     cell = keyed.key * len(Phase) + keyed.phase
@@ -109,9 +122,11 @@ def _rows(owner: RunTrace, trace: StoredTrace, keyed: _Keyed) -> Iterator[Row]:
     for key, thread in enumerate(map(trace.threads.__getitem__, keyed.threads)):
         # A phase that the trace does not show is unknown, which is not the same as instant.
         times = {name: int(total_ns[key, p]) / 1000 for p, name in _TIMES.items() if calls[key, p]}
+        member = members.get(thread.member) or members.get(None)
         yield times | {
             "tensor": thread.tid,
-            "rank": owner.facts.rank if thread.rank is None else thread.rank,
+            "rank": member.rank if member else thread.rank,
+            "device": member and member.device,
             "collective": keyed.collectives[key],
             "dtype": dtypes.values[dtype[key]],
             "bytes": None if largest[key] == ABSENT else int(largest[key]),

@@ -27,6 +27,7 @@ from tb_plugin.sampler.arrays import Bools, Ints
 
 _ANCHOR = "start_time_since_epoch_in_micros"
 _OWN_NAME = re.compile(rb'"name"\s*:\s*"(?:NEGOTIATE_[A-Z]+|CYCLE_START)"')
+_HINT = re.compile(rb'"(?:%b|ALLREDUCE|ALLGATHER|BROADCAST)"' % _ANCHOR.encode())
 _SYNTHETIC = re.compile(rb'"name"\s*:\s*"synthetic"')
 _SHAPE = re.compile(r"\[[0-9, ]{0,400}\]")
 _ITEM_BITS = re.compile(r"(?:u?int|b?float)(8|16|32|64)")
@@ -40,7 +41,7 @@ def recognises(head: bytes) -> bool:
     """Horovod writes no category and no thread. Other writers use its wall-clock anchor too."""
     if not head.lstrip().startswith((b"[", b"{")) or b'"ph"' not in head or b'"cat"' in head:
         return False
-    return bool(_OWN_NAME.search(head)) or (_ANCHOR.encode() in head and b'"tid"' not in head)
+    return bool(_OWN_NAME.search(head) or (b'"tid"' not in head and _HINT.search(head)))
 
 
 def peek(head: bytes) -> Identity:

@@ -15,7 +15,7 @@ from tb_plugin.backend.readers.nsys.places import Places
 from tb_plugin.backend.readers.nsys.tables import ACTIVITIES, GRAPHS, NVTX, Activity
 from tb_plugin.sampler.arrays import Bools, Ints
 
-BATCH_ROWS = 1 << 16
+BATCH_ROWS = 1 << 13
 
 _COLUMN = re.compile(r"\{(\w+)\}")
 _SENTENCES = {
