@@ -86,7 +86,7 @@ def test_the_c_extensions_are_the_path_in_use():
         [operator("é", 0, 5), launch(1, 1, 2), kernel("k", 3, 1), counter("c", 0, n=1)]
     )
     with (
-        mock.patch.object(chunk, "read_event", side_effect=AssertionError),
+        mock.patch.object(chunk, "read_or_repair", side_effect=AssertionError),
         mock.patch.object(sweeps.Intervals, "lists", side_effect=AssertionError),
     ):
         assert read_plain(data.encode())["slices"] == 3

@@ -15,17 +15,15 @@ from tb_plugin.backend.readers.chrome.batch import (
     Batch,
     row_dtype,
 )
-from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError
+from tb_plugin.backend.readers.chrome.json_text import IncompleteError
 from tb_plugin.backend.readers.chrome.python_reader import (
     Event,
-    is_event,
-    read_event,
     to_id,
     to_ns,
     to_number,
     to_text,
 )
-from tb_plugin.backend.readers.chrome.repair import repair_event, skip_list_end
+from tb_plugin.backend.readers.chrome.repair import read_or_repair, skip_list_end
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.sampler.native import load_extension
 
@@ -96,12 +94,12 @@ class ChunkReader:
                     handed_off.list_ends.append(data[position:following])
                     position = following
                     continue
-                event = _read_or_repair(data, position, is_last)
+                event = read_or_repair(data, position, is_last)
             except IncompleteError:
                 break
             for notice in event.notices:
                 handed_off.notices.add(notice, position)
-            if Notice.UNREADABLE_EVENT not in event.notices:
+            if event.fields:  # some writers end the list with `{}`
                 handed_off.add(scanner.add_blank_row(event.args_text), position, event)
             position = event.end
         return self._batch(scanner, handed_off, position)
@@ -130,23 +128,6 @@ class ChunkReader:
             notices=handed_off.notices,
             end=end,
         )
-
-
-def _read_or_repair(data: bytes, start: int, is_last: bool) -> Event:
-    try:
-        event = read_event(data, start)
-    except MalformedError:
-        return repair_event(data, start, is_last)
-    if is_event(event.fields):
-        return event
-    # A name that holds `"}` seems to close its event early.
-    try:
-        repaired = repair_event(data, start, is_last)
-    except IncompleteError:
-        if is_last:
-            return event
-        raise
-    return repaired if repaired.fields else event
 
 
 class _HandedOff:

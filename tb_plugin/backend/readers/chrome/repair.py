@@ -4,6 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 
 from tb_plugin.backend.readers.chrome.json_text import IncompleteError, MalformedError, parse_at
 from tb_plugin.backend.readers.chrome.loose import FIRST_KEY, KNOWN_KEY, read_loosely
@@ -14,21 +15,38 @@ NEXT_EVENT = re.compile(rb"\}[\s,]*(?=\{\s*" + KNOWN_KEY + rb")")
 _ITEM_END = rb'\}[\s,]*(?=\{\s*"\w+"\s*:|null\s*[,\]]|\0{8})'
 _LIST_END = rb'\}[\s,]*(?=\]\s*(?:,\s*"[^"]*"\s*:|[\s,\[]*\{\s*"\w+"\s*:))'
 _FILE_END = rb"\}[\s,]*(?=(?:\][^{}\[\]]*(?:\}\s*)?|\{[^:{}]*)?\Z)"  # whole, or cut soon after
-_END_IN_CHUNK = re.compile(b"|".join((_ITEM_END, _LIST_END)))
-_END_IN_LAST_CHUNK = re.compile(b"|".join((_ITEM_END, _LIST_END, _FILE_END)))
+_END_BEFORE_EVENT = re.compile(b"|".join((_ITEM_END, _LIST_END)))
+_END_OF_LAST_EVENT = re.compile(b"|".join((_ITEM_END, _LIST_END, _FILE_END)))
 _NULL = re.compile(rb"null(?=\s*[,\]])")
 _BRACKET = re.compile(rb"[\[\]]")
 _AFTER_LIST = re.compile(rb'\s*(?:,\s*"[^"]*"\s*:|(?:\}\s*)?\Z)')
 _EVENTS_KEY_LAST = re.compile(rb'"traceEvents"\s*:\s*\[\s*\Z')
 _UP_TO_LIST_END = b'{"traceEvents":['
-_MOST_FALSE_ENDS = 100
+_MOST_TRIES = 30
 
 
-def repair_event(data: bytes, start: int, is_last_chunk: bool) -> Event:
-    """The malformed event at `start`; without fields where nothing of it can be trusted.
+def read_or_repair(data: bytes, start: int, is_last_chunk: bool) -> Event:
+    """The event at `start`; without fields where nothing of it can be trusted.
 
     Raises IncompleteError when the data does not show where it ends.
     """
+    try:
+        event = read_event(data, start)
+    except MalformedError:
+        return _repair(data, start, is_last_chunk)
+    if is_event(event.fields) or list(event.fields)[-1:] != ["name"]:
+        return event
+    # A name that holds `"}` seems to close its event early.
+    try:
+        repaired = _repair(data, start, is_last_chunk)
+    except IncompleteError:
+        if is_last_chunk:
+            return event
+        raise
+    return repaired if repaired.fields or "ph" not in event.fields else event
+
+
+def _repair(data: bytes, start: int, is_last_chunk: bool) -> Event:
     if null := _NULL.match(data, start):
         return _unreadable(null.end())
     ends: list[int] = []
@@ -81,27 +99,35 @@ def _is_in_metadata(tail: bytes) -> bool:
 
 def _possible_ends(data: bytes, start: int, is_last_chunk: bool) -> Iterator[re.Match[bytes]]:
     """Names and args can hold what looks like an end; but never swallow an event to find out."""
-    pattern = _END_IN_LAST_CHUNK if is_last_chunk else _END_IN_CHUNK
-    own_phase = PHASE_KEY.search(data, start)
-    next_phase = PHASE_KEY.search(data, own_phase.end()) if own_phase else None
-    for tries, end in enumerate(pattern.finditer(data, start)):
-        if next_phase and end.start() > next_phase.start():
-            return
+    if next_phase := next(islice(PHASE_KEY.finditer(data, start), 1, None), None):
+        ends = list(_END_BEFORE_EVENT.finditer(data, start, next_phase.end()))
+    elif is_last_chunk:
+        ends = list(_END_OF_LAST_EVENT.finditer(data, start))
         # After other ends, a brace that ends the file closes the document.
-        if end.end() == len(data) and (tries or _list_end(data, start)):
-            return
-        yield end
-        if tries == _MOST_FALSE_ENDS or _is_sound(data, end.end(), is_last_chunk):
-            return
-    if not is_last_chunk and not next_phase:
+        if ends and ends[-1].end() == len(data) and (len(ends) > 1 or _list_end(data, start)):
+            ends.pop()
+    else:
         raise IncompleteError
+    del ends[_MOST_TRIES:-_MOST_TRIES]  # the middle of a long list of objects
+    for end in ends:
+        yield end
+        if _is_sound(data, end.end(), is_last_chunk):
+            return
 
 
 def _next_item(data: bytes, start: int, ends: list[int], is_last_chunk: bool) -> int | None:
-    """Where reading can go on, so that a wreck costs no other event and does not close the list."""
+    """Where reading can go on, so that a wreck costs no other event and does not close the list.
+
+    Text with no phase in it is one wreck up to the next event, so it is searched only once.
+    """
     before_items = (end for end in ends if data.startswith((b"{", b"null"), end))
-    balanced = next((end for end in before_items if _is_balanced(data[start:end])), None)
-    following = _first_event(data, start + 1, balanced or len(data), is_last_chunk) or balanced
+    whole_events = (
+        end
+        for end in before_items
+        if _is_balanced(data[start:end]) and PHASE_KEY.search(data, start, end)
+    )
+    end = next(whole_events, None)
+    following = _first_event(data, start + 1, end or len(data), is_last_chunk) or end
     if not following and not is_last_chunk:
         raise IncompleteError
     return following
@@ -110,7 +136,7 @@ def _next_item(data: bytes, start: int, ends: list[int], is_last_chunk: bool) ->
 def _first_event(data: bytes, start: int, stop: int, is_last_chunk: bool) -> int | None:
     """Every event has a phase, so it opens with one of the braces shortly before one."""
     for phase in PHASE_KEY.finditer(data, start, stop):
-        for opening in deque(FIRST_KEY.finditer(data, start, phase.end()), _MOST_FALSE_ENDS):
+        for opening in deque(FIRST_KEY.finditer(data, start, phase.end()), _MOST_TRIES):
             if _opens_event(data, opening, phase, is_last_chunk):
                 return opening.start()
         start = phase.end()
