@@ -200,7 +200,7 @@ export class Details {
     const waiting = pending > 0 && `${formatCount(pending, "trace")} not indexed yet`;
     if (!last) return [["Other ranks", caption(waiting || "None has a matching collective")]];
     const lines = arrivals
-      .filter(({ trace }) => trace !== last.trace)
+      .filter(({ trace, id }) => trace !== last.trace || id !== last.id)
       .sort((a, b) => b.wait_ns - a.wait_ns)
       .map((each) => {
         const link = this.#link(each.label, each, each.trace);

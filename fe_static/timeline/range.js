@@ -223,6 +223,6 @@ function uses(part, reply) {
     "div",
     { className: "uses" },
     part.endNs > 0 && element("p", {}, caption("Use as the scope of"), ...views),
-    element("div", {}, ...(reply.can_export ? [download] : tooLarge)),
+    reply.can_export ? download : reply.count > 0 && element("div", {}, ...tooLarge),
   );
 }

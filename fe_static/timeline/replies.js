@@ -124,7 +124,7 @@
  * @property {number} names how many there are; `rows` has the first `limit`
  * @property {NameTotals[]} rows
  * @property {Breakdown[]} overlap of the devices that own those tracks; of all, if none does
- * @property {boolean} can_export it is small enough for `export`
+ * @property {boolean} can_export it holds something, and is small enough for `export`
  */
 
 /**

@@ -44,7 +44,9 @@ def run(flags: argparse.Namespace) -> int:
         )
     end_ns = scope.end_ns + (scope.end_ns == duration_ns)  # for an instant at the very end
     choice = choose(trace, None, len(trace.lane_tracks) + len(trace.counters))
-    chunks = Export(trace, scope.start_ns, end_ns, choice).chunks(printable(path.name))
+    if not (export := Export(trace, scope.start_ns, end_ns, choice)).count():
+        raise TraceError(path, "no event lies in the window")
+    chunks = export.chunks(printable(path.name))
     if flags.output is None:
         return next(filter(None, map(write_output, chunks)), 0)
     try:

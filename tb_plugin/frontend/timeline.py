@@ -118,14 +118,16 @@ def _range(asked: Asked) -> dict[str, Any]:
     totals = total_by_name(asked.trace, *window, choice, sort, limit)
     return totals | {
         "overlap": break_down(asked.trace, asked.devices, *window, choice),
-        "can_export": Export(asked.trace, *window, choice).count() <= _MOST_EXPORTED,
+        "can_export": 0 < Export(asked.trace, *window, choice).count() <= _MOST_EXPORTED,
     }
 
 
 def _export(asked: Asked) -> Response:
     start_ns, end_ns = asked.window()
     export = Export(asked.trace, start_ns, end_ns, asked.choice())
-    if (count := export.count()) > _MOST_EXPORTED:
+    if not (count := export.count()):
+        raise OptionError("start_ns and end_ns span no event on those tracks")
+    if count > _MOST_EXPORTED:
         raise OptionError(
             f"start_ns and end_ns span {count:,} events, and a download holds {_MOST_EXPORTED:,}. "
             "Choose less, or use `tbtrace export`"

@@ -59,7 +59,7 @@ def flow(category, number, source, target):
 
 
 def random_events(seed):
-    """Nested calls of a few names on two threads, and kernels that overlap. Each has its children."""
+    """Nested calls on two threads, which list their `children`, and kernels that overlap."""
     rng, events = random.Random(seed), []
 
     def nest(start, end, place, depth):

@@ -4,9 +4,10 @@ import json
 import pytest
 
 import tb_plugin
+from tb_plugin.backend.store.cache import Cache
 from tb_plugin.cli import main
 from tb_plugin.frontend import timeline
-from tests.builder import annotation, counter, kernel, operator, trace_text, write_trace
+from tests.builder import annotation, complete, counter, kernel, operator, trace_text, write_trace
 from tests.reading import all_events, by_name, links, open_bytes, spans
 from tests.timeline.training import training_step
 
@@ -52,6 +53,29 @@ def test_the_whole_trace_comes_back_the_same(tmp_path):
 def test_a_real_trace_comes_back_the_same(tmp_path, real_data, name):
     (path := tmp_path / "t.json.gz").symlink_to(real_data / f"kineto/single/{name}.json.gz")
     assert essence(export(path)) == essence(tb_plugin.open_trace(path))
+
+
+def test_the_processes_of_an_nsight_export_keep_their_own_launches_and_tracks(tmp_path, real_data):
+    (path := tmp_path / "t.sqlite").symlink_to(real_data / "nsys/mfu_2gpu_before.sqlite")
+    export(path)
+
+    def launches(file):
+        trace = Cache().open(file)
+        events, linked = trace.events, trace.events.launch >= 0
+        starts_ns = events.start_ns[linked], events.start_ns[events.launch[linked]]
+        return len(trace.threads), sorted(zip(*starts_ns, strict=True))
+
+    assert launches(tmp_path / "out/window.json") == launches(path)
+
+
+def test_a_window_without_events_is_refused(serve, tmp_path, capsys):
+    marker = complete("Trace", "PyTorch Profiler (0)", 0, 99, {"pid": "Spans", "tid": "Profiler"})
+    served = serve([marker, operator("a", 0, 1), operator("b", 90, 1)])
+    assert main(["export", str(tmp_path), "--start-us", "5", "--end-us", "9"]) == 1
+    assert "rank0.json: no event lies in the window" in capsys.readouterr().err
+    assert (
+        served.fetch("export", trace=served.ids[0], start_ns=5000, end_ns=9000).status_code == 400
+    )
 
 
 def test_what_crosses_an_edge_is_cut_and_says_so(tmp_path):

@@ -40,6 +40,16 @@ def test_a_gap_that_could_be_chance_moves_nothing(serve, tmp_path, jitter):
     assert aligned(serve()) == [("reference", 0), ("clock", -250)]
 
 
+@pytest.mark.parametrize(("gap", "method"), [(80, "clock"), (200, "collectives")])
+def test_a_broadcast_may_end_apart_by_up_to_its_transfer(serve, tmp_path, gap, method):
+    for rank in (0, 1):
+        calls = [
+            collective(1000 * n + gap * rank, 100, kind="broadcast", Seq=n) for n in range(1, 9)
+        ]
+        write_rank(tmp_path, rank, step(1, 0, 20_000), *calls)
+    assert aligned(serve())[1][0] == method
+
+
 def test_ranks_that_share_no_group_are_tied_through_a_third(serve, tmp_path):
     second = {"group": "1", "first_end": 9000}
     write_rank(tmp_path, 0, *job(begin=0))

@@ -1,7 +1,6 @@
 """Puts the traces of a job on one axis, and finds one collective in each of them."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -46,12 +45,15 @@ class MatchedRun:
     def clocks(self, reference: Path) -> dict[Path, Clock]:
         """Of every trace that a chain of collectives ties to the reference, nearest first."""
         clocks, waiting = {reference: Clock(0, 0, 0)}, deque([reference])
-        while waiting and len(clocks) < len(self._calls):
-            known = clocks[path := waiting.popleft()]
-            pairs = defaultdict(list)
-            for own, other in self._pairs(path):
-                if other.trace.path not in clocks:
-                    pairs[other.trace.path].append((own, other))
+        used = set[Match]()
+        while waiting:
+            known, pairs = clocks[path := waiting.popleft()], defaultdict(list)
+            for own in self._calls.get(path, []):
+                if own.match and own.match not in used:
+                    used.add(own.match)
+                    for other in own.match.calls:
+                        if other.trace.path not in clocks:
+                            pairs[other.trace.path].append((own, other))
             for other_path, shared in pairs.items():
                 ahead_ns, correction_ns, count = _compare(shared)
                 clocks[other_path] = Clock(
@@ -60,40 +62,36 @@ class MatchedRun:
                 waiting.append(other_path)
         return clocks
 
-    def _pairs(self, path: Path) -> Iterator[tuple[Call, Call]]:
-        for own in self._calls.get(path, []):
-            yield from ((own, other) for other in (own.match.calls if own.match else ()))
-
 
 def align(reference: Facts, other: Facts, clock: Clock | None) -> Alignment:
     by_clock_ns = other.origin_ns - reference.origin_ns
     if clock:
         ends = f"the ends of {say_count(clock.collectives, 'collective')}"
         if not clock.correction_ns:
-            return Alignment(
-                by_clock_ns, "clock", clock.ahead_ns, f"By its clock, as {ends} agree."
-            )
+            why = f"By its clock, as {ends} agree."
+            return Alignment(by_clock_ns, "clock", clock.ahead_ns, why)
         side = "ahead" if clock.correction_ns > 0 else "behind"
         why = f"By {ends}: its clock is {say_duration(abs(clock.correction_ns))} {side}."
         return Alignment(by_clock_ns - clock.correction_ns, "collectives", clock.correction_ns, why)
     gap_ns = max(by_clock_ns - reference.duration_ns, -by_clock_ns - other.duration_ns)
     if gap_ns <= SAME_JOB_NS:
-        return Alignment(
-            by_clock_ns, "clock", None, "By its clock. No matched collective checks it."
-        )
-    why = f"By its start: its clock is {say_duration(gap_ns)} off, and no collective is matched."
+        why = "By its clock. No matched collective checks it."
+        return Alignment(by_clock_ns, "clock", None, why)
+    why = "By its start: the clocks put the two far apart, and no collective is matched."
     return Alignment(0, "start", None, why)
 
 
 def _compare(pairs: list[tuple[Call, Call]]) -> Clock:
     """How far the second trace's clock is ahead of the first's."""
-    pairs = [pair for pair in pairs if pair[0].what.collective in _SYNCHRONISING] or pairs
+    together = [pair for pair in pairs if pair[0].what.collective in _SYNCHRONISING]
+    pairs = together or pairs
     gaps_ns = [_end_ns(other) - _end_ns(own) for own, other in pairs]
     ahead_ns = median_low(gaps_ns)
-    if len(pairs) >= _ENOUGH_TO_JUDGE:
-        chance_ns = _SPREADS_TO_DISAGREE * median_low(abs(gap - ahead_ns) for gap in gaps_ns)
-    else:  # only a gap so wide that one would have ended before the other began
-        chance_ns = min(call.duration_ns for pair in pairs for call in pair)
+    chance_ns = _SPREADS_TO_DISAGREE * median_low(abs(gap - ahead_ns) for gap in gaps_ns)
+    if len(together) < _ENOUGH_TO_JUDGE or together[0][0].what.on_cpu:
+        # These can end apart time after time, so only a gap beyond the whole transfer counts.
+        transfers_ns = [min(own.duration_ns, other.duration_ns) for own, other in pairs]
+        chance_ns = max(chance_ns, median_low(transfers_ns))
     return Clock(ahead_ns, ahead_ns if abs(ahead_ns) > max(_AGREE_NS, chance_ns) else 0, len(pairs))
 
 
