@@ -2,7 +2,7 @@ import pytest
 
 from tests.timeline.training import training_step
 
-WINDOW = {"start_ns": 0, "end_ns": 1000}
+WINDOW = {"start_ns": 0, "end_ns": 1_000_000}
 GOOD = {
     "minimap": {**WINDOW, "pixels": 10},
     "event": {"id": 0},
