@@ -28,7 +28,6 @@ class Approximation(NamedTuple):
 def approximate(ours: Operators, theirs: Operators, locate: Locate) -> Approximation:
     """`locate` finds ours in theirs. The `row`s that it is given are positions in these."""
     a, b = _comparable(ours, theirs), _comparable(theirs, ours)
-    b = _renested(b, a)
     partner = np.full(len(ours), NO_ROW)
     reason = np.full(len(ours), Reason.NO_COUNTERPART, np.uint8)
     if len(a) > _MUCH_LONGER * len(b) and len(ours) > _MUCH_LONGER * len(theirs):
@@ -49,10 +48,6 @@ def _comparable(side: Operators, other: Operators) -> Operators:
     """Without the names that the other lacks, such as a wrapper's, and depth first."""
     side = replace(side, row=np.arange(len(side)))
     return side.only(np.isin(side.name, other.name)).depth_first()
-
-
-def _renested(theirs: Operators, ours: Operators) -> Operators:
-    return theirs
 
 
 def _first_alike(ours: Operators, theirs: Operators) -> Place:

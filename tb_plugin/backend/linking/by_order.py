@@ -142,7 +142,7 @@ class _Threads:
             if place := self._recorded_place(ours, theirs):
                 return place
             if not is_main:
-                return self._expected_place(our_rows, their_rows)
+                return places.near(ours, theirs, self._expected_place(our_rows, their_rows))
             start_ns = self._start_ns(their_rows)
             if self._cuts:
                 starts, chosen_by = self._cuts.starts(our_rows, start_ns), "the annotation"
@@ -163,16 +163,23 @@ class _Threads:
 
     def _expected_place(self, our_rows: Ints, their_rows: Ints) -> Place:
         row, time_ns = self._meeting(our_rows)
-        theirs = np.searchsorted(self._start_ns(their_rows), [time_ns])
+        start_ns = self._start_ns(their_rows)
+        if our_rows[0] > self._main_rows[-1] or our_rows[-1] < self._main_rows[0]:
+            # In an ET that was renumbered thread by thread, ids do not tell when threads meet.
+            first, stop = np.searchsorted(start_ns, self._main_span_ns())
+            if 2 * (stop - first) >= len(our_rows):
+                return Place.at(first, "time")
+        theirs = np.searchsorted(start_ns, [time_ns])
         return Place(np.searchsorted(our_rows, [row]), theirs, "time")
 
     def _is_alongside(self, their_rows: Ints) -> bool:
         """Whether they come within the longest thread's own length of it."""
-        main, events = self._pairs.event[self._main_rows], self._sides.events
-        first_ns = events.start_ns[main].min()
-        last_ns = (events.start_ns[main] + events.duration_ns[main]).max()
+        first_ns, last_ns = self._main_span_ns()
         start_ns, span_ns = self._start_ns(their_rows), last_ns - first_ns
         return bool(((start_ns >= first_ns - span_ns) & (start_ns <= last_ns + span_ns)).any())
+
+    def _main_span_ns(self) -> tuple[int, int]:
+        return self._sides.span_ns(self._pairs.event[self._main_rows])
 
     def _start_ns(self, rows: Ints) -> Ints:
         return self._sides.events.start_ns[rows]

@@ -72,6 +72,14 @@ def most_alike(ours: Operators, theirs: Operators, starts: Ints) -> Ints:
     return starts[scores == scores.max()]
 
 
+def near(ours: Operators, theirs: Operators, expected: Place) -> Place:
+    """Where ours fits best, within half its length of where it is expected."""
+    start = expected.theirs[0] - expected.ours[0]
+    starts = np.append(starts_by_repetition(ours, theirs), start)
+    best = most_alike(ours, theirs, starts[2 * abs(starts - start) <= len(ours)])
+    return Place.at(best[abs(best - start).argmin()], expected.chosen_by)
+
+
 def typical(starts: Ints, length: int, start_ns: Ints) -> int:
     """The one that takes the median time, so neither a warm-up nor a stall."""
     ends = np.clip([starts, starts + length - 1], 0, len(start_ns) - 1)

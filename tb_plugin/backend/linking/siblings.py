@@ -12,7 +12,11 @@ from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums
 
 # Scores, for each operator: one that pairs, each detail that agrees, and one that is passed over.
 _GAIN, _DETAIL_GAIN, _SKIP_COST = 8, 2, 3
+# A sibling counts as this many operators more than it has. A subtree comes or goes in one edit, and
+# by operators alone, chance likenesses inside would pay for a loop slipping by a turn.
+_SIBLING_WEIGHT = 8
 _COMPARED_NAMES = 256  # of a subtree, to judge how like another it is
+_LOOP_MARGIN = 12
 _MOST_CELLS = 1 << 20
 _WINDOW, _KEPT_OF_WINDOW = 256, 192
 _SEARCHED, _SOLID_RUN = 1 << 15, 8  # to find the way back after a large gap
@@ -52,12 +56,27 @@ def align_siblings(ours: Siblings, theirs: Siblings, has_margins: bool = False) 
         return []
     if len(ours) * len(theirs) > _MOST_CELLS and len(ours) > _WINDOW:
         return _align_in_windows(ours, theirs, has_margins)
-    gains, first = _gains(ours, theirs), 0
-    if has_margins and (found := _best_matches(gains, theirs.size, is_start_open=True)):
-        first, stop = found[0][1], found[-1][1] + 1
-        gains, theirs = gains[:, first:stop], theirs[first:stop]
-    matches = _judged_matches(gains, ours, theirs)
-    return [match._replace(theirs=match.theirs + first) for match in matches] if first else matches
+    gains = _gains(ours, theirs)
+    if not has_margins:
+        return _judged_matches(gains, ours, theirs, 0, len(theirs))
+    if not (found := _best_matches(gains, theirs.size, is_start_open=True)):
+        return []
+    first, stop = found[0][1], found[-1][1] + 1
+    matches = _judged_matches(gains, ours, theirs, first, stop)
+    if len(ours) <= _LOOP_MARGIN or 1 not in np.bincount(ours.name):
+        return matches  # where all our names repeat, more turns are only more iterations
+    # A loop at either end may have more turns than were matched, which makes those ambiguous.
+    first -= _more_turns(ours.name, theirs.name[:first][::-1])
+    stop += _more_turns(ours.name[::-1], theirs.name[stop:])
+    wider = _judged_matches(gains, ours, theirs, first, stop)
+    doubted = {match.ours for match in wider if not match.is_sure}
+    return [m._replace(is_sure=m.is_sure and m.ours not in doubted) for m in matches]
+
+
+def _more_turns(from_end: Ints, beyond: Ints) -> int:
+    """How many of the names beyond an end go on with those that ours have there."""
+    goes_on = np.isin(beyond[:_LOOP_MARGIN], from_end[:_LOOP_MARGIN])
+    return int(np.append(goes_on, False).argmin())
 
 
 def _align_in_windows(ours: Siblings, theirs: Siblings, has_margins: bool) -> list[Match]:
@@ -73,9 +92,9 @@ def _align_in_windows(ours: Siblings, theirs: Siblings, has_margins: bool) -> li
             kept, advance = _solid_runs(ours[i : i + _SEARCHED], theirs[j : j + _SEARCHED])
         else:
             first, stop = found[0][1] if margin else 0, found[-1][1] + 1
-            judged = _judged_matches(gains[:, first:stop], a, b[first:stop])
+            judged = _judged_matches(gains, a, b, first, stop)
             advance = _KEPT_OF_WINDOW if i + len(a) < len(ours) else len(a)
-            kept = [m._replace(theirs=m.theirs + first) for m in judged if m.ours < advance]
+            kept = [match for match in judged if match.ours < advance]
         matches += [Match(i + match.ours, j + match.theirs, match.is_sure) for match in kept]
         i, j, margin = i + advance, j + (kept[-1].theirs + 1 if kept else 0), 0
     return matches
@@ -104,7 +123,7 @@ def _gains(ours: Siblings, theirs: Siblings) -> Ints:
             agrees = our_detail[:, None] == np.where(their_detail, their_detail, -1)
             worth += agrees * np.int8(_DETAIL_GAIN)
     worth *= ours.name[:, None] == theirs.name
-    gains: Ints = pairable * worth
+    gains: Ints = (pairable + _SIBLING_WEIGHT) * worth
     return gains
 
 
@@ -150,20 +169,26 @@ def _trace_back(scores: Ints, gains: Ints, j: int) -> list[tuple[int, int]]:
 
 def _best_matches(gains: Ints, their_size: Ints, is_start_open: bool) -> list[tuple[int, int]]:
     """Passing over theirs has a cost, except after the last match or before an open start."""
-    skipped = _SKIP_COST * prefix_sums(their_size)
+    cost = _SKIP_COST * (their_size + _SIBLING_WEIGHT)
+    # All that come before the end are charged, so one that is matched gets its cost back.
+    skipped, gains = prefix_sums(cost), np.where(gains > 0, gains + cost, 0)
     scores = _scores(gains, skipped if is_start_open else 0)
     stop = int(np.argmax(scores[-1] - skipped))
     return _trace_back(scores, gains, stop)
 
 
-def _judged_matches(gains: Ints, ours: Siblings, theirs: Siblings) -> list[Match]:
+def _judged_matches(
+    gains: Ints, ours: Siblings, theirs: Siblings, first: int, stop: int
+) -> list[Match]:
+    """The best alignment with `theirs[first:stop]`."""
+    gains, theirs = gains[:, first:stop], theirs[first:stop]
     before, after = _scores(gains), _scores(gains[::-1, ::-1])[::-1, ::-1]
     if not (found := _trace_back(before, gains, len(theirs))):
         return []
     is_best = (gains > 0) & (before[:-1, :-1] + gains + after[1:, 1:] == before[-1, -1])
     i, j = np.array(found).T
     is_sure = _is_one_run(is_best[i], theirs.name) & _is_one_run(is_best.T[j], ours.name)
-    return [Match(*pair, sure) for pair, sure in zip(found, is_sure.tolist(), strict=True)]
+    return list(map(Match, i.tolist(), (first + j).tolist(), is_sure.tolist()))
 
 
 def _is_one_run(is_partner: Bools, names: Ints) -> Bools:

@@ -83,6 +83,10 @@ class Sides:
     trace_pids: list[str]
     node_ids: Ints
 
+    def span_ns(self, rows: Ints) -> tuple[int, int]:
+        start_ns = self.events.start_ns[rows]
+        return int(start_ns.min()), int((start_ns + self.events.duration_ns[rows]).max())
+
     def describe_node(self, thread: Operators, at: int) -> str:
         return f"node {self.node_ids[thread.row[at]]}, {self.names[thread.full_name[at]]!r}"
 

@@ -20,8 +20,7 @@ def link_strays(sides: Sides, pairs: Pairs, free: list[Operators]) -> None:
     if not free or not len(linked):
         return
     start_ns = sides.events.start_ns
-    first_ns = start_ns[linked].min()
-    last_ns = (start_ns[linked] + sides.events.duration_ns[linked]).max()
+    first_ns, last_ns = sides.span_ns(linked)
     rows, names = Operators.joined(sides.et, "row", "name")
     events, event_names = Operators.joined(free, "row", "name")
     is_during = (start_ns[events] >= first_ns) & (start_ns[events] <= last_ns)
