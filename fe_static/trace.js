@@ -5,25 +5,37 @@ import { element, fill, message } from "./dom.js";
 import { formatBytes, formatCount } from "./format.js";
 import { Timeline } from "./timeline/timeline.js";
 
-/** @import {IndexStatus, Place, Run, TraceEntry, TracksReply} from "./types.js" */
+/** @import {IndexStatus, Place, Run, TraceEntry} from "./types.js" */
+/** @import {TracksAndSteps} from "./timeline/replies.js" */
 
 const POLL_MS = 150;
 
 export class TraceView {
   root = element("div", { className: "trace" });
   #trace;
+  #run;
   #place;
+  #hasFailed = false;
   #loading = new AbortController();
   /** @type {Timeline | null} */
   #timeline = null;
   #bar = element("progress", { max: 1, ariaLabel: "Indexing" });
   #state = element("p");
 
-  /** @param {TraceEntry} trace @param {Place | null} place where to open @param {Run} _run */
-  constructor(trace, place, _run) {
+  /** @param {TraceEntry} trace @param {Place | null} place where to open @param {Run} run */
+  constructor(trace, place, run) {
+    this.#run = run;
     this.#place = place;
     this.#trace = trace;
     this.#load(false);
+  }
+
+  /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button */
+  update(run, isForced) {
+    this.#run = run;
+    this.#timeline?.update(run);
+    // TensorBoard can reload by itself every few seconds, so a file that failed is not read again.
+    if (isForced && this.#hasFailed) this.#load(false);
   }
 
   close() {
@@ -35,6 +47,7 @@ export class TraceView {
   /** @param {boolean} isRetry */
   async #load(isRetry) {
     this.close();
+    this.#hasFailed = false;
     this.#loading = new AbortController();
     const { signal } = this.#loading;
     for (let retry = isRetry; !signal.aborted; retry = false) {
@@ -68,14 +81,15 @@ export class TraceView {
 
   /** @param {string} cause */
   #showFailure(cause) {
+    this.#hasFailed = true;
     const text = element("p", { className: "error", role: "alert" }, cause);
     const retry = element("button", { onclick: () => this.#load(true) }, "Try again");
     fill(this.root, message("This trace could not be opened", text, retry));
   }
 
-  /** @param {TracksReply} reply */
+  /** @param {TracksAndSteps} reply */
   #showTimeline(reply) {
-    this.#timeline = new Timeline(this.#trace.id, reply, () => this.#load(false));
+    this.#timeline = new Timeline(this.#run, this.#trace, reply, () => this.#load(false));
     fill(this.root, reply.warnings.length > 0 && listWarnings(reply.warnings), this.#timeline.root);
     if (this.#place) this.#timeline.goTo(this.#place);
     this.#place = null;

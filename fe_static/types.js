@@ -33,6 +33,8 @@
  * @property {number} [main_lane]
  * @property {number} [min]
  * @property {number} [max]
+ * @property {string} [unit] of a counter that is derived from events
+ * @property {string} [meaning]
  *
  * @typedef {object} TracksReply
  * @property {string} version

@@ -83,11 +83,14 @@ export function readTheme() {
   const value = (/** @type {string} */ name) => style.getPropertyValue(`--${name}`).trim();
   return {
     surface: value("surface"),
+    raised: value("raised"),
     line: value("line"),
     grid: value("grid"),
     text: value("text"),
     muted: value("muted"),
     accent: value("accent"),
+    hit: value("hit"),
+    mark: value("mark"),
     font: `11px ${value("font")}`,
   };
 }

@@ -1,169 +1,134 @@
-// The timeline of one trace. On every change it redraws from what has been loaded.
+// Puts the timeline together. On every change it redraws from what has been loaded.
 
 import { element, fill } from "../dom.js";
-import { formatCount, formatDuration, formatExactTime } from "../format.js";
-import { isOnScreen, readUrlState, writeUrlState } from "../host.js";
-import { listen } from "./input.js";
-import { TileLoader } from "./loader.js";
-import { markAt } from "./marks.js";
-import { RowNames } from "./names.js";
-import { WindowOverlap } from "./overlap.js";
-import { Painter, paintRuler } from "./painter.js";
+import { formatCount, formatDuration } from "../format.js";
+import { isOnScreen } from "../host.js";
+import { AddressWriter, formatSpan, formatTracks, readAddress } from "./address.js";
+import { Axis } from "./axis.js";
+import { helpDialog } from "./controls/help.js";
+import { Minimap } from "./controls/minimap.js";
+import { RankPicker } from "./controls/ranks.js";
+import { Ruler } from "./controls/ruler.js";
+import { Search } from "./controls/search.js";
+import { shareMenu } from "./controls/share.js";
+import { Steps } from "./controls/steps.js";
+import { rulerTicks } from "./controls/ticks.js";
+import { Sources } from "./data/sources.js";
+import { bindInput } from "./input/bindings.js";
+import { paintRanges, paintSelection } from "./paint/overlays.js";
 import { readTheme } from "./palette.js";
-import { LANE_PX, Rows } from "./rows.js";
-import { Selection } from "./selection.js";
-import { rulerTicks } from "./ticks.js";
-import { tilesFor } from "./tiles.js";
-import { describePoint, Tooltip } from "./tooltip.js";
-import { confine, pan, Scale, widen, zoom } from "./viewport.js";
+import { Cursor } from "./selection/cursor.js";
+import { Plot } from "./tracks/plot.js";
+import { Scale } from "./viewport.js";
 
-/** @import {Place, TracksReply} from "../types.js" */
-/** @import {Point} from "./input.js" */
-/** @import {Frame} from "./painter.js" */
-/** @import {Span} from "./viewport.js" */
+/** @import {Place, Run, TraceEntry} from "../types.js" */
+/** @import {TracksAndSteps} from "./replies.js" */
 
-const LOAD_BEYOND_PX = 100;
-const SAVE_AFTER_MS = 300; // browsers limit how often the URL may change
-const HINT = "Wheel or W S zooms · drag or A D pans · click selects · F frames · 0 shows all";
+const HINT =
+  "W S or Ctrl+wheel zooms · A D or drag pans · Shift+drag selects a range · ? lists all";
+const SAY_FOR_MS = 4000;
 
 export class Timeline {
-  #plot = element("canvas", { className: "plot", role: "img", ariaLabel: "Slices over time" });
-  #ruler = element("canvas");
-  #base = element("span");
-  #status = element("span");
-  #scroller = element("div", { className: "scroller", tabIndex: 0, ariaLabel: "Tracks" });
-  #names = new RowNames((key) => {
-    this.#rows.toggle(key);
-    this.#redraw();
-  });
-  #tooltip = new Tooltip();
-  #painter = new Painter(this.#plot);
-  #theme = readTheme();
-  #closed = new AbortController();
   root = element("div", { className: "timeline", ariaBusy: "true" });
-
-  #trace;
-  #rows;
-  #loader;
-  #overlap;
-  #selection;
-  #whole;
-  #bounds;
-  #span;
-  /** @type {Frame | null} */
-  #frame = null;
-  /** @type {Point | null} */
-  #pointer = null;
-  #wasOnScreen = false;
+  help = helpDialog();
+  #status = element("span");
+  #hint = element("span", { className: "hint", role: "status" }, HINT);
+  #problems = element("div", { className: "notices", role: "alert" });
+  #address = new AddressWriter();
+  #closed = new AbortController();
+  #theme = readTheme();
   #isFrameDue = false;
-  #saveTimer = 0;
+  #hintTimer = 0;
+  /** The ids and offsets of the traces that were last laid out. */
+  #ranksShown = "";
 
-  /** @param {string} traceId @param {TracksReply} trace @param {() => void} onStale */
-  constructor(traceId, trace, onStale) {
-    this.#trace = trace;
-    this.#rows = new Rows(trace.tracks);
-    this.#loader = new TileLoader(traceId, trace.version, { onChange: this.#redraw, onStale });
-    this.#overlap = new WindowOverlap(traceId, this.#redraw);
-    this.#selection = new Selection(traceId, trace, {
-      span: () => this.#span,
-      moveTo: (span) => this.#moveTo(span),
-      scrollTo: (event) => this.#scrollTo(event),
-      onChange: this.#redraw,
-      onStale,
+  /**
+   * @param {Run} run @param {TraceEntry} entry @param {TracksAndSteps} facts
+   * @param {() => void} onStale the file of one of its traces has changed
+   */
+  constructor(run, entry, facts, onStale) {
+    const saved = readAddress();
+    const [onChange, save] = [this.redraw, this.save];
+    const events = {
+      onChange,
+      onTracks: () => this.#onTracks(),
+      onStale: () => {
+        if (this.#closed.signal.aborted) return;
+        this.#address.flush();
+        onStale();
+      },
+    };
+    this.sources = new Sources(run, entry, facts, events, this.#closed.signal);
+    this.axis = new Axis(saved.window, (span) => save({ window: formatSpan(span) }));
+    this.plot = new Plot(saved.pins, {
+      onChange,
+      onPins: (pins) => save({ pins: formatTracks(pins) }),
     });
-    this.#whole = widen({ startNs: 0, endNs: trace.duration_ns }, 0.005);
-    this.#bounds = widen({ startNs: trace.extent_ns[0], endNs: trace.extent_ns[1] }, 0.02);
-    const saved = readUrlState("window")?.match(/^(-?\d+)_(-?\d+)$/);
-    this.#span = confine(
-      saved ? { startNs: +saved[1], endNs: +saved[2] } : this.#whole,
-      this.#bounds,
-    );
-
-    fill(this.#scroller, this.#names.root, this.#plot);
-    fill(
-      this.root,
-      element("div", { className: "ruler" }, this.#base, this.#ruler),
-      this.#scroller,
-      this.#selection.root,
-      element("footer", {}, this.#status, element("span", { className: "hint" }, HINT)),
-      this.#tooltip.root,
-    );
-    this.#listen();
+    /** @type {Cursor} */
+    this.cursor = new Cursor(this, saved.marks);
+    /** @type {Search} */
+    this.search = new Search(saved.query, saved.isRegex, {
+      sources: () => this.sources.shown,
+      selected: () => this.cursor.chosen,
+      span: () => this.axis.span,
+      show: ({ source, event }) => this.cursor.follow(event, source.id),
+      save,
+      onChange,
+    });
+    this.steps = new Steps(facts.steps, this.axis);
+    this.minimap = new Minimap(this.axis, onChange);
+    this.ruler = new Ruler({
+      choose: (mark) => this.cursor.chooseMark(mark),
+      remove: (mark) => this.cursor.ranges.toggleMark(mark),
+    });
+    this.ranks = new RankPicker(this.sources, (ids) => this.showRanks(ids));
+    this.#fill();
+    this.#onTracks();
+    this.#followHost();
+    bindInput(this, this.#closed.signal);
+    this.#restore(saved);
   }
 
   /** Show what a row of a table stands for. @param {Place} place */
-  goTo({ span, eventId, device }) {
-    // The host's threads come first, and may fill the screen.
-    const overlaps = this.#trace.tracks.filter(({ type }) => type === "overlap");
-    const track = overlaps.find((each) => each.device === device);
-    if (track) this.#scrollTo({ track: track.id, lane: 0 });
-    if (span) this.#moveTo(widen(span, eventId === undefined ? 0.01 : 0.5));
-    this.#selection.select(eventId ?? null);
-    if (!span) this.#selection.frame(2); // wide, to show what led up to it
+  goTo(place) {
+    this.cursor.goTo(place);
+  }
+
+  /** @param {Run} run */
+  update(run) {
+    this.sources.update(run);
+    this.ranks.update();
+  }
+
+  /** @param {string[]} ids of the traces to show beside the chosen one */
+  showRanks(ids) {
+    const shown = this.sources.show(ids);
+    this.save({ ranks: this.sources.wanted.join("_") });
+    this.ranks.update();
+    return shown;
+  }
+
+  /** Say why a key did nothing. @param {string} text */
+  say(text) {
+    this.#hint.textContent = text;
+    this.#hint.classList.toggle("said", text !== HINT);
+    clearTimeout(this.#hintTimer);
+    if (text !== HINT) this.#hintTimer = setTimeout(() => this.say(HINT), SAY_FOR_MS);
   }
 
   close() {
     this.#closed.abort();
-    this.#selection.close();
-    this.#loader.want([], []);
-    this.#overlap.close();
-    clearTimeout(this.#saveTimer);
+    for (const part of [this.plot, this.cursor, this.search, this.minimap]) part.close();
+    this.#address.discard();
   }
 
-  #listen() {
-    const { signal } = this.#closed;
-    const widthPx = () => this.#frame?.scale.widthPx ?? 1;
-    /** @type {import("./input.js").Moves} */
-    const moves = {
-      zoom: (factor, xPx) =>
-        this.#moveTo(zoom(this.#span, factor, xPx === null ? 0.5 : xPx / widthPx(), this.#bounds)),
-      pan: (rightPx, downPx) => {
-        this.#scroller.scrollTop += downPx;
-        this.#moveTo(pan(this.#span, rightPx / widthPx(), this.#bounds));
-      },
-      hover: (point) => {
-        this.#pointer = point;
-        this.#showTooltip();
-      },
-      click: (point) => this.#click(point),
-      doubleClick: () => this.#selection.frame(),
-      keys: {
-        KeyF: () => this.#selection.frame(),
-        Digit0: () => this.#moveTo(this.#whole),
-        Numpad0: () => this.#moveTo(this.#whole),
-        Escape: () => this.#selection.select(null),
-      },
-    };
-    listen(this.#plot, this.#scroller, moves, signal);
-    this.#scroller.onscroll = this.#redraw;
-    const onTheme = () => {
-      this.#theme = readTheme();
-      this.#redraw();
-    };
-    addEventListener("themechange", onTheme, { signal });
-    const onResize = () => {
-      // Keys reach the iframe only while it has the focus, which another of the tabs takes.
-      if (isOnScreen() && !this.#wasOnScreen) window.focus();
-      this.#wasOnScreen = isOnScreen();
-      this.#redraw();
-    };
-    addEventListener("resize", onResize, { signal }); // also when the pixel ratio changes
-    const sizes = new ResizeObserver(this.#redraw);
-    sizes.observe(this.#scroller);
-    signal.addEventListener("abort", () => sizes.disconnect());
-    onResize();
-  }
+  /** Put a change in the URL and on the screen. @param {Record<string, string | null>} state */
+  save = (state) => {
+    if (!this.#closed.signal.aborted) this.#address.save(state);
+    this.redraw();
+  };
 
-  /** @param {Span} span */
-  #moveTo(span) {
-    this.#span = confine(span, this.#bounds);
-    const window = `${Math.round(this.#span.startNs)}_${Math.round(this.#span.endNs)}`;
-    clearTimeout(this.#saveTimer);
-    this.#saveTimer = setTimeout(() => writeUrlState({ window }), SAVE_AFTER_MS);
-    this.#redraw();
-  }
-
-  #redraw = () => {
+  redraw = () => {
     if (this.#isFrameDue) return;
     this.#isFrameDue = true;
     this.root.ariaBusy = "true";
@@ -173,88 +138,127 @@ export class Timeline {
     });
   };
 
-  #draw() {
-    this.#names.root.style.height = `${this.#rows.heightPx}px`;
-    const { clientWidth, clientHeight: heightPx, scrollTop: scrollPx } = this.#scroller;
-    const widthPx = clientWidth - this.#base.offsetWidth;
-    if (widthPx < 1 || heightPx < 1) return;
-    const scale = new Scale(this.#span, widthPx);
-    const tiles = tilesFor(scale);
-    const near = /** @type {const} */ ([
-      scrollPx - LOAD_BEYOND_PX,
-      scrollPx + heightPx + LOAD_BEYOND_PX,
-    ]);
-    const isComplete = this.#loader.want(tiles, this.#rows.lanesBetween(...near));
-    const { baseNs, ticks } = rulerTicks(scale);
-    this.#frame = {
-      scale,
-      scrollPx,
-      heightPx,
-      ticks,
-      durationNs: this.#trace.duration_ns,
-      theme: this.#theme,
-      selected: this.#selection.event,
-      rows: this.#rows.between(...near),
-      lanes: this.#rows.lanesBetween(scrollPx, scrollPx + heightPx).map((lane) => ({
-        lane,
-        pieces: tiles.flatMap((tile) => this.#loader.cache.pieces(tile, lane.key)),
-      })),
-    };
-    this.#painter.paint(this.#frame);
-    paintRuler(this.#ruler, this.#base.offsetHeight, this.#frame);
-    const tracks = this.#frame.lanes.map(({ lane }) => lane.track);
-    const isExact = this.#overlap.want(this.#span, tracks);
-    this.#names.show(this.#frame.rows, this.#overlap.texts);
-    this.#base.textContent = baseNs ? `${formatExactTime(baseNs)} +` : "";
-    this.#showStatus();
-    this.root.ariaBusy = `${!isComplete || !isExact}`;
-    this.#showTooltip();
-  }
-
-  #showStatus() {
-    const { slices, duration_ns: durationNs } = this.#trace;
-    const shown = formatDuration(this.#span.endNs - this.#span.startNs);
-    const { error } = this.#loader;
-    this.#status.className = error ? "error" : "";
-    this.#status.textContent = error
-      ? `${error} Some of what is drawn is coarse or missing.`
-      : `${formatCount(slices, "slice")} in ${formatDuration(durationNs)} · ${shown} on screen`;
-  }
-
-  /** @param {Point} point */
-  #laneAt({ yPx }) {
-    const downPx = yPx + (this.#frame?.scrollPx ?? 0);
-    return this.#frame?.lanes.find(
-      ({ lane }) => downPx >= lane.topPx && downPx < lane.topPx + lane.heightPx,
+  #fill() {
+    const share = shareMenu(() => {
+      this.#address.flush();
+      const [window, area] = [this.axis.span, this.cursor.ranges.area];
+      return { link: parent.location.href, sources: this.sources.shown, window, area };
+    });
+    const onclick = () => this.help.showModal();
+    const keys = element("button", { ariaLabel: "Keys", title: "Keys (?)", onclick }, "?");
+    const filter = element("div", { className: "margin" }, this.plot.filter);
+    fill(
+      this.root,
+      this.#problems,
+      element(
+        "div",
+        { className: "tools" },
+        filter,
+        this.search.root,
+        this.ranks.root,
+        share,
+        keys,
+      ),
+      element("div", { className: "glance" }, this.steps.root, this.minimap.canvas),
+      this.ruler.root,
+      this.plot.root,
+      ...this.cursor.panels,
+      element("footer", {}, this.#status, this.#hint),
+      this.plot.tooltip.root,
+      this.help,
     );
   }
 
-  #showTooltip() {
-    const [point, frame] = [this.#pointer, this.#frame];
-    const under = point && this.#laneAt(point);
-    const lines = frame && under && describePoint(under.lane, under.pieces, frame.scale, point.xPx);
-    this.#plot.style.cursor = lines && under.lane.track.lanes ? "pointer" : "";
-    if (!lines) return this.#tooltip.hide();
-    const { left, top } = this.#plot.getBoundingClientRect();
-    this.#tooltip.show(lines, left + point.xPx, top + point.yPx);
+  /** @param {ReturnType<typeof readAddress>} saved */
+  async #restore(saved) {
+    const opening = saved.ranks.length ? this.sources.show(saved.ranks) : null;
+    this.ranks.update();
+    await opening;
+    // By now the page is in the document, and a table's row may have chosen something else.
+    if (!this.#closed.signal.aborted) this.cursor.restore(saved);
   }
 
-  /** @param {Point} point */
-  #click(point) {
-    const under = this.#laneAt(point);
-    const mark = under && this.#frame && markAt(under.pieces, this.#frame.scale, point.xPx);
-    this.#selection.select(mark?.id ?? null);
-  }
-
-  /** @param {{track: number, lane: number}} place */
-  #scrollTo({ track, lane }) {
-    const topPx = this.#rows.reveal(track, lane);
-    this.#names.root.style.height = `${this.#rows.heightPx}px`;
-    const { scrollTop, clientHeight } = this.#scroller;
-    if (topPx < scrollTop) {
-      this.#scroller.scrollTop = topPx - 2 * LANE_PX;
-    } else if (topPx + LANE_PX > scrollTop + clientHeight) {
-      this.#scroller.scrollTop = topPx + 3 * LANE_PX - clientHeight;
+  #onTracks() {
+    const { shown } = this.sources;
+    const { chosen } = this.cursor;
+    const wasVisible =
+      chosen && this.plot.frame?.screen.find(chosen.source, chosen.event)?.isVisible;
+    this.axis.fit(shown);
+    this.plot.show(shown);
+    const ranks = shown.map(({ id, offsetNs }) => `${id} ${offsetNs}`).join();
+    if (ranks !== this.#ranksShown) {
+      this.#ranksShown = ranks;
+      this.plot.root.scrollTop = 0;
+      this.cursor.onRanks();
+      this.search.refresh();
     }
+    if (wasVisible) this.plot.scrollTo(chosen.source, chosen.event);
+  }
+
+  #followHost() {
+    const { signal } = this.#closed;
+    const onTheme = () => {
+      this.#theme = readTheme();
+      this.redraw();
+    };
+    addEventListener("themechange", onTheme, { signal });
+    let wasOnScreen = false;
+    const onResize = () => {
+      // Keys reach the iframe only while it has the focus, which another of the tabs takes.
+      if (isOnScreen() && !wasOnScreen) window.focus();
+      wasOnScreen = isOnScreen();
+      this.redraw();
+    };
+    addEventListener("resize", onResize, { signal }); // also when the pixel ratio changes
+    const sizes = new ResizeObserver(this.redraw);
+    sizes.observe(this.plot.root);
+    signal.addEventListener("abort", () => sizes.disconnect());
+    onResize();
+  }
+
+  #draw() {
+    const { plot, cursor, search, sources } = this;
+    const { widthPx } = plot;
+    if (widthPx < 1 || plot.root.clientHeight < 1) return;
+    const scale = new Scale(this.axis.span, widthPx);
+    const { baseNs, ticks } = rulerTicks(scale);
+    const { context, frame, isComplete } = plot.draw(
+      { scale, ticks, theme: this.#theme },
+      search.found,
+    );
+    paintRanges(context, frame, cursor.ranges);
+    if (cursor.chosen) paintSelection(context, frame, cursor.chosen, cursor.selection.peers);
+    this.ruler.draw(frame, baseNs, cursor.ranges);
+    const hasMap = this.minimap.draw(
+      frame,
+      sources,
+      search.found,
+      cursor.ranges.marks,
+      cursor.span,
+    );
+    this.steps.draw();
+    this.#showStatus(scale);
+    const isBusy = sources.isBusy || search.isBusy || cursor.selection.isBusy;
+    this.root.ariaBusy = `${isBusy || !isComplete || !hasMap}`;
+  }
+
+  /** @param {Scale} scale */
+  #showStatus({ startNs, endNs }) {
+    const { shown, anchor, isAdding } = this.sources;
+    const slices = formatCount(
+      shown.reduce((sum, { facts }) => sum + facts.slices, 0),
+      "slice",
+    );
+    const whole =
+      shown.length > 1 ? `${shown.length} ranks` : formatDuration(anchor.facts.duration_ns);
+    const error = this.plot.error ?? this.minimap.error;
+    this.#status.className = error ? "error" : "";
+    this.#status.textContent = error
+      ? `${error} Some of what is drawn is coarse or missing.`
+      : `${slices} in ${whole} · ${formatDuration(endNs - startNs)} on screen`;
+    if (isAdding) this.#status.append(" · opening ranks…");
+    const problems = [...this.sources.problems.values()];
+    if (this.#problems.textContent !== problems.join(""))
+      fill(this.#problems, ...problems.map((problem) => element("p", {}, problem)));
   }
 }

@@ -28,8 +28,30 @@ export function zoom(span, factor, anchor, bounds) {
 
 /** @param {Span} span @param {number} screens how far to the right @param {Span} bounds */
 export function pan(span, screens, bounds) {
-  const shiftNs = screens * (span.endNs - span.startNs);
-  return confine({ startNs: span.startNs + shiftNs, endNs: span.endNs + shiftNs }, bounds);
+  return confine(shift(span, screens * (span.endNs - span.startNs)), bounds);
+}
+
+/** @param {Span} span @param {number} byNs */
+export function shift({ startNs, endNs }, byNs) {
+  return { startNs: startNs + byNs, endNs: endNs + byNs };
+}
+
+/** @param {number} oneNs @param {number} otherNs */
+export function spanBetween(oneNs, otherNs) {
+  return { startNs: Math.min(oneNs, otherNs), endNs: Math.max(oneNs, otherNs) };
+}
+
+/** @param {Span} span */
+export function middleOf({ startNs, endNs }) {
+  return (startNs + endNs) / 2;
+}
+
+/** The least span that holds them all. @param {Span[]} spans */
+export function hull(spans) {
+  return {
+    startNs: Math.min(...spans.map(({ startNs }) => startNs)),
+    endNs: Math.max(...spans.map(({ endNs }) => endNs)),
+  };
 }
 
 /** @param {Span} span @param {number} margin on each side, as a fraction of the span */

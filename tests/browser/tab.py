@@ -25,7 +25,7 @@ class Tab:
         page.goto(f"{server.url}#profiler{view}{state}")
         self.frame = page.frame_locator("iframe")
         self.plot = self.frame.locator("canvas.plot")
-        self.status = self.frame.locator("footer")
+        self.status = self.frame.locator(".timeline > footer")
         self.tooltip = self.frame.get_by_role("tooltip")
         self.details = self.frame.get_by_role("region", name="Details")
 
@@ -63,9 +63,39 @@ class Tab:
     def name(self, text):
         return self.frame.locator(".name").filter(has=self.frame.get_by_text(text, exact=True))
 
+    def toggle(self, text):
+        return self.name(text).locator(".label")
+
+    def zoom(self, wheel_px):
+        """200 px halve or double the window."""
+        self.page.keyboard.down("Control")
+        self.page.mouse.wheel(0, wheel_px)
+        self.page.keyboard.up("Control")
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+        return self.settle()
+
+    def drag(self, start, end, key=None):
+        self.page.mouse.move(*start)
+        if key:
+            self.page.keyboard.down(key)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=2)
+        self.page.mouse.up()
+        if key:
+            self.page.keyboard.up(key)
+
+    def point_on(self, selector, across):
+        """Page coordinates near the top of the ruler or the minimap."""
+        box = self.frame.locator(selector).bounding_box()
+        return box["x"] + across * box["width"], box["y"] + 5
+
     def point(self, track, across, lane=0):
-        """Page coordinates in a lane, at a fraction of the plot's width."""
-        plot, name = self.plot.bounding_box(), self.name(track).bounding_box()
+        """Page coordinates at a fraction of the plot's width. `track` is a name or its element."""
+        row = self.name(track) if isinstance(track, str) else track
+        plot, name = self.plot.bounding_box(), row.bounding_box()
         return plot["x"] + across * plot["width"], name["y"] + 3 + (lane + 0.5) * LANE_PX
 
     def hover(self, *place):
@@ -96,6 +126,11 @@ class Tab:
         self.page.wait_for_function(f"old => ![old, null].includes({_WINDOW})", arg=other_than)
         start, end = self.settle().page.evaluate(_WINDOW).split("_")
         return int(start), int(end)
+
+    def saved(self, key):
+        """A value of the URL, once it is there."""
+        read = f"new URLSearchParams(location.hash).get('profiler_{key}')"
+        return self.page.wait_for_function(read).json_value()
 
     def fact(self, name):
         return self.details.locator(f"dt:text-is('{name}') + dd")

@@ -75,7 +75,7 @@ def test_a_changed_file_keeps_the_window_and_never_mixes_with_the_old(
     path = write_trace(tmp_path / "w.1.pt.trace.json", operators(10))
     tab = open_tab(tensorboard("--logdir", tmp_path)).settle()
     tab.hover("thread 100", 0.5)
-    tab.window_ns(lambda: tab.page.mouse.wheel(0, -400))
+    tab.window_ns(lambda: tab.zoom(-400))
     tab.page.route("**/profiler/runs", lambda route: route.abort())  # so that the click finds out
     expect(tab.frame.get_by_text("Trying again")).to_be_visible()
     write_trace(path, [operator("aten::mul", 10 * i, 10) for i in range(20)])

@@ -45,7 +45,7 @@ def tab(open_tab, server):
 
 
 def test_tracks_are_named_and_the_whole_trace_shows(tab):
-    gpu = ["GPU 0", "Overlap", STREAM, DENSE, COMMS]
+    gpu = ["GPU 0", "Overlap", STREAM, DENSE, COMMS, "Utilisation", "Queue length"]
     names = [*gpu, "Process 100", HOST, f"Python · {HOST}", "queue"]
     expect(tab.frame.locator(".name .text")).to_have_text(names)
     expect(tab.status).to_contain_text("25,009 slices in 1 s · 1.01 s on screen")
@@ -109,7 +109,7 @@ def test_a_3_ns_kernel_can_be_clicked_from_afar_and_zoomed_to(tab):
 
 
 def test_a_double_click_frames_a_slice_that_the_details_then_cover(open_tab, server):
-    tab = open_tab(server, viewport={"width": 1300, "height": 440}).settle()
+    tab = open_tab(server, viewport={"width": 1300, "height": 590}).settle()
     x, y = tab.point(HOST, 0.25, 1)
 
     def double_click():
@@ -156,10 +156,10 @@ def test_the_ruler_leaves_out_a_label_that_the_edge_would_cut(tab):
       const [canvas, texts] = [document.createElement("canvas"), []];
       canvas.getContext("2d").fillText = (text) => texts.push(text);
       const ticks = [{xPx: 0, text: "600 ms"}, {xPx: 180, text: "700 ms"}];
-      m.paintRuler(canvas, 24, {scale: {widthPx: 200}, ticks, theme: {}});
+      m.paintTicks(canvas, {scale: {widthPx: 200}, ticks, theme: {}});
       return texts;
     }"""
-    assert tab.run_module("timeline/painter.js", written) == ["600 ms"]
+    assert tab.run_module("timeline/controls/ruler.js", written) == ["600 ms"]
 
 
 def test_zooming_out_keeps_what_was_on_screen_while_the_rest_loads(open_tab, server):
@@ -167,14 +167,14 @@ def test_zooming_out_keeps_what_was_on_screen_while_the_rest_loads(open_tab, ser
     tab = open_tab(server, f"&profiler_trace={trace}&profiler_window=450000000_550000000").settle()
     tab.page.route("**/window?*", lambda route: route.abort())
     tab.hover(STREAM, 0.5)
-    tab.page.mouse.wheel(0, 400)
+    tab.zoom(400)
     expect(tab.status).to_contain_text("TensorBoard does not answer")
     assert [tab.filled(STREAM, across) for across in (0.1, 0.45, 0.55, 0.9)] == [0, 1, 1, 0]
 
 
-def test_the_wheel_zooms_at_the_pointer(tab):
+def test_ctrl_and_the_wheel_zoom_at_the_pointer(tab):
     tab.hover(STREAM, 0.25)
-    start_ns, end_ns = tab.window_ns(lambda: tab.page.mouse.wheel(0, -400))
+    start_ns, end_ns = tab.window_ns(lambda: tab.zoom(-400))
     assert end_ns - start_ns == pytest.approx(1.01e9 / 4)
     assert start_ns + (end_ns - start_ns) / 4 == pytest.approx(0.2475e9, rel=0.01)
 
@@ -189,7 +189,7 @@ def test_keys_and_dragging_zoom_and_pan(tab):
         tab.page.mouse.up()
 
     tab.hover(STREAM, 0.5)
-    first = tab.window_ns(lambda: tab.page.mouse.wheel(0, -1000))
+    first = tab.window_ns(lambda: tab.zoom(-1000))
     closer = press("w")
     assert first[0] < closer[0] < closer[1] < first[1]
     right = press("d")
@@ -206,21 +206,21 @@ def test_keys_and_dragging_zoom_and_pan(tab):
 
 def test_the_window_survives_a_reload(tab):
     tab.hover(STREAM, 0.5)
-    tab.window_ns(lambda: tab.page.mouse.wheel(0, -2000))
+    tab.window_ns(lambda: tab.zoom(-2000))
     tab.page.reload()
     expect(tab.status).to_contain_text("986 µs on screen")
 
 
 def test_tracks_and_processes_collapse(tab):
-    python = tab.name(f"Python · {HOST}")
+    python = tab.toggle(f"Python · {HOST}")
     expect(python).to_have_attribute("aria-expanded", "false")
     python.click()
     tab.settle().hover(f"Python · {HOST}", 0.3, 1)
     expect(tab.tooltip).to_contain_text("forward · model.py:9")
-    tab.name(HOST).click()
+    tab.toggle(HOST).click()
     tab.settle().hover(HOST, 0.25)
     expect(tab.tooltip).to_contain_text("aten::mm")
-    tab.name("GPU 0").click()
+    tab.toggle("GPU 0").click()
     expect(tab.name(STREAM)).to_have_count(0)
 
 
@@ -228,14 +228,14 @@ def test_it_draws_from_what_it_has_and_drops_stale_requests(tab):
     held = []
     tab.page.route("**/window?*", lambda route: held.append(route))
     tab.hover(STREAM, 0.4)
-    with tab.page.expect_request("**/window?*") as first:
-        tab.page.mouse.wheel(0, -600)
+    with tab.page.expect_request("**/window?*pixels=1024*") as first:
+        tab.zoom(-600)
     expect(tab.status).to_contain_text("126 ms on screen")
     expect(tab.frame.locator(".timeline")).to_have_attribute("aria-busy", "true")
     assert [tab.filled(STREAM, across) for across in (0.3, 0.9)] == [0, 1]
     assert tab.filled(DENSE, 0.5) == pytest.approx(0.25, abs=0.06)
     with tab.page.expect_event("requestfailed", lambda request: request.url == first.value.url):
-        tab.page.mouse.wheel(0, -600)
+        tab.zoom(-600)
     for route in held:
         route.continue_()
     tab.page.unroute("**/window?*")
@@ -245,7 +245,7 @@ def test_it_draws_from_what_it_has_and_drops_stale_requests(tab):
 def test_it_says_when_the_server_is_gone_and_recovers(tab):
     tab.page.route("**/window?*", lambda route: route.abort())
     tab.hover(STREAM, 0.5)
-    tab.page.mouse.wheel(0, -600)
+    tab.zoom(-600)
     expect(tab.status).to_contain_text("TensorBoard does not answer")
     tab.page.unroute("**/window?*")
     expect(tab.settle().status).to_contain_text("126 ms on screen")

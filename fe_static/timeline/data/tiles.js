@@ -1,9 +1,10 @@
 // Sampled windows on a power-of-two grid, so that panning reuses them and zooming can borrow them.
 
-import { laneKey } from "./rows.js";
+import { laneKey } from "../tracks/rows.js";
 
-/** @import {CounterSample, Label, LaneSample, OverlapSample, WindowReply} from "../types.js" */
-/** @import {Scale, Span} from "./viewport.js" */
+/** @import {CounterSample, Label, LaneSample, OverlapSample, WindowReply} from "../../types.js" */
+/** @import {Source} from "./source.js" */
+/** @import {Scale, Span} from "../viewport.js" */
 
 /**
  * @typedef {Span & {key: string, bucketNs: number}} Tile
@@ -15,10 +16,12 @@ import { laneKey } from "./rows.js";
  * @property {OverlapSample} [overlap]
  *
  * @typedef {Span & {tile: Tile, sample: Sample}} Piece the part of a tile's sample to draw
+ * @typedef {{tile: string, lanes: string[], items: number, usedInFrame: number}} Batch one reply
  */
 
 export const TILE_BUCKETS = 1024;
 const MAX_HELD_ITEMS = 500_000;
+const ITEMS_PER_OBJECT = 6; // a label or a lane takes about as much memory as this many buckets
 const MAX_LEVEL = 52;
 const FINER_LEVELS = 3; // a quick turn of the wheel skips levels; each more doubles the search
 
@@ -39,50 +42,69 @@ export function tilesFor(scale) {
   return Array.from({ length }, (_, step) => tileAt(bucketNs, first.startNs + step * lengthNs));
 }
 
+/** What a pan or a zoom out would need next. @param {Tile[]} tiles those on screen */
+export function tilesAround(tiles) {
+  const [{ bucketNs, startNs }, { endNs }] = [tiles[0], tiles[tiles.length - 1]];
+  const coarser = [startNs, endNs - bucketNs].map((timeNs) => tileAt(2 * bucketNs, timeNs));
+  return [tileAt(bucketNs, endNs), tileAt(bucketNs, startNs - bucketNs), ...coarser];
+}
+
 export class TileCache {
-  /**
-   * Least recently used first.
-   * @type {Map<string, {samples: Map<string, Sample>, items: number}>}
-   */
+  /** By tile and then by lane. @type {Map<string, Map<string, Sample & {batch: Batch}>>} */
   #held = new Map();
+  /** @type {Set<Batch>} */
+  #batches = new Set();
   #items = 0;
+  #frame = 0;
+
+  /** What is read from now until the next call is in use, and is never dropped. */
+  startFrame() {
+    this.#frame++;
+  }
 
   /** @param {Tile} tile @param {string} lane */
   get(tile, lane) {
-    const held = this.#held.get(tile.key);
-    if (!held) return undefined;
-    this.#held.delete(tile.key);
-    this.#held.set(tile.key, held);
-    return held.samples.get(lane);
+    const sample = this.#held.get(tile.key)?.get(lane);
+    if (sample) sample.batch.usedInFrame = this.#frame;
+    return sample;
   }
 
-  /** @param {Tile} tile @param {string[]} lanes those asked for @param {WindowReply} reply */
-  add(tile, lanes, reply) {
-    const held = this.#held.get(tile.key) ?? { samples: new Map(), items: 0 };
+  /**
+   * @param {Source} source @param {Tile} tile @param {string[]} lanes those asked for
+   * @param {WindowReply} reply
+   */
+  add(source, tile, lanes, reply) {
+    const samples = this.#held.get(tile.key) ?? new Map();
+    this.#held.set(tile.key, samples);
     const { labels } = reply;
-    let items = lanes.length + labels.length;
-    for (const lane of lanes) held.samples.set(lane, { labels }); // the reply omits empty lanes
+    const items = ITEMS_PER_OBJECT * (lanes.length + labels.length);
+    const batch = { tile: tile.key, lanes, items, usedInFrame: this.#frame };
+    for (const lane of lanes) samples.set(lane, { batch, labels }); // the reply omits empty lanes
     for (const lane of reply.lanes) {
-      held.samples.set(laneKey(lane.track, lane.lane), { labels, lane });
-      items += lane.slices.id.length + lane.buckets.pixel.length;
+      samples.set(laneKey(source, lane.track, lane.lane), { batch, labels, lane });
+      batch.items += lane.slices.id.length + lane.buckets.pixel.length;
     }
     for (const counter of reply.counters) {
-      held.samples.set(laneKey(counter.track, 0), { labels, counter });
-      items += counter.pixel.length;
+      samples.set(laneKey(source, counter.track, 0), { batch, labels, counter });
+      batch.items += counter.pixel.length;
     }
     for (const overlap of reply.overlap) {
-      held.samples.set(laneKey(overlap.track, 0), { labels, overlap });
-      items += TILE_BUCKETS;
+      samples.set(laneKey(source, overlap.track, 0), { batch, labels, overlap });
+      batch.items += TILE_BUCKETS;
     }
-    held.items += items;
-    this.#items += items;
-    this.#held.delete(tile.key);
-    this.#held.set(tile.key, held);
-    for (const [key, old] of this.#held) {
-      // A screen's own tiles always stay, or they would be fetched again without end.
-      if (this.#items <= MAX_HELD_ITEMS || this.#held.size <= 16) break;
-      this.#held.delete(key);
-      this.#items -= old.items;
+    this.#batches.add(batch);
+    this.#items += batch.items;
+    if (this.#items > MAX_HELD_ITEMS) this.#dropOldest();
+  }
+
+  #dropOldest() {
+    for (const batch of [...this.#batches].sort((a, b) => a.usedInFrame - b.usedInFrame)) {
+      if (this.#items <= MAX_HELD_ITEMS || batch.usedInFrame === this.#frame) break;
+      const samples = this.#held.get(batch.tile);
+      for (const lane of batch.lanes) samples?.delete(lane);
+      if (!samples?.size) this.#held.delete(batch.tile);
+      this.#batches.delete(batch);
+      this.#items -= batch.items;
     }
   }
 

@@ -1,6 +1,7 @@
 // A lane's worth of pixels, set one by one. Thousands of small rectangles would be far slower.
 
-import { context2d } from "../dom.js";
+import { context2d } from "../../dom.js";
+import { pixelRatio, snap } from "./canvas.js";
 
 export const OPAQUE = 0xff << 24;
 
@@ -26,7 +27,6 @@ export class PixelStrip {
     const { width, height } = this.#image;
     this.#context.putImageData(this.#image, 0, 0);
     target.imageSmoothingEnabled = false;
-    const heightPx = Math.round(height * devicePixelRatio) / devicePixelRatio; // a sharp edge
-    target.drawImage(this.#context.canvas, 0, topPx, width / devicePixelRatio, heightPx);
+    target.drawImage(this.#context.canvas, 0, topPx, width / pixelRatio, snap(height));
   }
 }

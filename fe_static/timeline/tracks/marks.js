@@ -1,8 +1,8 @@
 // Walks over what a lane has on screen. Painting and pointing both go through here, so they agree.
 
-/** @import {Buckets, Label, Slices} from "../types.js" */
-/** @import {Piece} from "./tiles.js" */
-/** @import {Scale} from "./viewport.js" */
+/** @import {Buckets, Label, Slices} from "../../types.js" */
+/** @import {Piece} from "../data/tiles.js" */
+/** @import {Scale} from "../viewport.js" */
 
 /**
  * @typedef {object} Mark a slice, or a bucket and its longest slice
@@ -61,11 +61,11 @@ export function eachBucket(pieces, scale, visit) {
  * What is under a point, or nearest within a few pixels.
  * @param {Piece[]} pieces @param {Scale} scale @param {number} xPx @returns {Mark | null}
  */
-export function markAt(pieces, scale, xPx) {
+export function markAt(pieces, scale, xPx, reachPx = REACH_PX) {
   const timeNs = scale.timeNs(xPx);
   /** @type {Mark | null} */
   let nearest = null;
-  let nearestNs = REACH_PX * scale.nsPerPx;
+  let nearestNs = reachPx * scale.nsPerPx;
   const isNearer = (/** @type {number} */ fromNs, /** @type {number} */ toNs) => {
     const distanceNs = Math.max(0, fromNs - timeNs, timeNs - toNs);
     if (distanceNs >= nearestNs) return false;

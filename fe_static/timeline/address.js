@@ -1,0 +1,116 @@
+// The timeline's part of the URL. Shared links must open for good, so a form here may be added to
+// and never changed. docs/timeline.md lists them.
+
+import { readUrlState, writeUrlState } from "../host.js";
+
+/** @import {EventOutline} from "../types.js" */
+/** @import {Span} from "./viewport.js" */
+
+/**
+ * @typedef {object} EventAddress Its times identify it. The id, which lasts only as long as the
+ *   index's format, is a short cut.
+ * @property {number} id
+ * @property {number} startNs
+ * @property {number} durationNs
+ * @property {string} [traceId] if it is not the trace that gives the axis its time
+ */
+
+const SAVE_AFTER_MS = 300; // browsers limit how often the URL may change
+const MAX_TRACK_ID = 100_000;
+
+/** What cannot be understood is left out. */
+export function readAddress() {
+  const text = (/** @type {string} */ key) => readUrlState(key) ?? "";
+  return {
+    window: parseSpan(text("window")),
+    ranks: text("ranks").split("_").filter(Boolean),
+    event: parseEvent(text("event")),
+    area: parseSpan(text("area")),
+    areaTracks: text("area_tracks") ? parseTracks(text("area_tracks")) : null,
+    marks: text("marks")
+      .split(".")
+      .flatMap((mark) => parseSpan(mark) ?? []),
+    pins: parseTracks(text("pins")),
+    query: text("find"),
+    isRegex: text("regex") === "1",
+  };
+}
+
+export class AddressWriter {
+  /** @type {Record<string, string | null>} */
+  #pending = {};
+  #timer = 0;
+
+  /** @param {Record<string, string | null>} changes empty or null removes a key */
+  save(changes) {
+    for (const [key, value] of Object.entries(changes)) this.#pending[key] = value || null;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.flush(), SAVE_AFTER_MS);
+  }
+
+  flush() {
+    writeUrlState(this.#pending);
+    this.discard();
+  }
+
+  /** For when the URL has moved on, perhaps to another trace. */
+  discard() {
+    clearTimeout(this.#timer);
+    this.#pending = {};
+  }
+}
+
+/** @param {Span} span */
+export function formatSpan({ startNs, endNs }) {
+  return `${Math.round(startNs)}_${Math.round(endNs)}`;
+}
+
+/** @param {string} text @returns {Span | null} */
+function parseSpan(text) {
+  const found = /^(-?\d{1,18})_(-?\d{1,18})$/.exec(text);
+  return found && +found[1] <= +found[2] ? { startNs: +found[1], endNs: +found[2] } : null;
+}
+
+/** @param {EventOutline} event @param {string | null} traceId */
+export function formatEvent({ start_ns, duration_ns, id }, traceId) {
+  return [start_ns, duration_ns, id, ...(traceId ? [traceId] : [])].join("_");
+}
+
+/** @param {string} text @returns {EventAddress | null} */
+function parseEvent(text) {
+  const found = /^(-?\d{1,18})_(-?\d{1,18})_(\d{1,18})(?:_(\w+))?$/.exec(text);
+  if (!found) return null;
+  return { startNs: +found[1], durationNs: +found[2], id: +found[3], traceId: found[4] };
+}
+
+/** Track keys, such as "a.0", "a.1" and "b.5", as "a.0-1_b.5". @param {Iterable<string>} keys */
+export function formatTracks(keys) {
+  /** @type {Map<string, [number, number][]>} */
+  const runsOfTrace = new Map();
+  const tracks = [...keys].map((key) => key.split(".")).sort((a, b) => +a[1] - +b[1]);
+  for (const [traceId, id] of tracks) {
+    const runs = runsOfTrace.get(traceId) ?? [];
+    runsOfTrace.set(traceId, runs);
+    const run = runs.at(-1);
+    if (run?.[1] === +id - 1) run[1] = +id;
+    else runs.push([+id, +id]);
+  }
+  return [...runsOfTrace]
+    .map(([traceId, runs]) =>
+      [traceId, ...runs.map((run) => [...new Set(run)].join("-"))].join("."),
+    )
+    .join("_");
+}
+
+/** @param {string} text */
+export function parseTracks(text) {
+  /** @type {Set<string>} */
+  const keys = new Set();
+  for (const [traceId, ...runs] of text.split("_").map((part) => part.split("."))) {
+    for (const run of runs) {
+      const [first, last = first] = run.split("-").map((id) => Number.parseInt(id, 10));
+      for (let id = first; id <= Math.min(last, MAX_TRACK_ID); id++) keys.add(`${traceId}.${id}`);
+    }
+  }
+  return keys;
+}

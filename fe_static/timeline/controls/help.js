@@ -1,0 +1,55 @@
+// The list of keys and gestures.
+
+import { element } from "../../dom.js";
+
+/** Under each heading: what it does, and then its keys. @type {Record<string, string[][]>} */
+const GUIDE = {
+  Move: [
+    ["Zoom at the pointer", "W", "S", "Ctrl+wheel", "pinch"],
+    ["Pan", "A", "D", "drag", "Shift+wheel"],
+    ["Scroll the tracks", "wheel", "PgUp", "PgDn"],
+    ["Frame the selection", "F", "double click"],
+    ["Show the whole trace", "0"],
+    ["Previous and next step", "P", "N"],
+  ],
+  Select: [
+    ["An event", "click"],
+    ["Its neighbours in the lane", ",", ".", "←", "→"],
+    ["The one above or below", "↑", "↓"],
+    ["Follow an arrow back or on", "[", "]"],
+    ["A range", "Shift+drag", "drag the ruler"],
+    ["The selection or screen as a range", "R"],
+    ["Keep or drop a mark", "M"],
+    ["Clear the selection, then the search", "Esc"],
+  ],
+  Search: [
+    ["Search events", "/"],
+    ["Next and previous hit", "Enter", "Shift+Enter"],
+  ],
+  Tracks: [
+    ["Filter tracks", "T"],
+    ["Pin the selection's track", "K"],
+    ["Collapse or expand", "click a name"],
+    ["The same for all like it", "Alt+click"],
+    ["All ranks, or one", "G"],
+  ],
+};
+
+export function helpDialog() {
+  const sections = Object.entries(GUIDE).map(([heading, lines]) => {
+    const items = lines.map(([what, ...keys]) => {
+      const how = element("dd", {}, ...keys.map((key) => element("kbd", {}, key)));
+      return element("div", {}, element("dt", {}, what), how);
+    });
+    return element("section", {}, element("h3", {}, heading), element("dl", {}, ...items));
+  });
+  const close = element("button", { onclick: () => dialog.close() }, "Close");
+  const dialog = element(
+    "dialog",
+    { className: "help", ariaLabel: "Keys" },
+    element("header", {}, element("h2", {}, "Keys"), close),
+    element("div", {}, ...sections),
+  );
+  dialog.onclick = ({ target }) => target === dialog && dialog.close(); // on the backdrop
+  return dialog;
+}

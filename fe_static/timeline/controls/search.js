@@ -1,0 +1,218 @@
+// The search box: counts the hits in every trace on the axis, and steps through them in time order.
+
+import { messageOf } from "../../api.js";
+import { element } from "../../dom.js";
+import { formatCount } from "../../format.js";
+
+/** @import {Parameters} from "../../api.js" */
+/** @import {SearchReply} from "../replies.js" */
+/** @import {Located} from "../selection/selection.js" */
+/** @import {Source} from "../data/source.js" */
+
+/**
+ * @typedef {object} Found
+ * @property {{query: string, regex: 0 | 1}} query
+ * @property {number} count
+ * @property {Map<string, number>} counts by track key, for the tracks with hits
+ *
+ * @typedef {object} Stage what a search needs of its timeline
+ * @property {() => Source[]} sources
+ * @property {() => Located | null} selected
+ * @property {() => {startNs: number, endNs: number}} span
+ * @property {(hit: Located) => Promise<unknown>} show
+ * @property {(state: Record<string, string | null>) => void} save
+ * @property {() => void} onChange
+ */
+
+const ASK_AFTER_MS = 150;
+
+export class Search {
+  /** @type {Found | null} */
+  found = null;
+  input = element("input", {
+    type: "search",
+    placeholder: "Search events ( / )",
+    ariaLabel: "Search events",
+    spellcheck: false,
+    oninput: () => this.#onEdit(),
+  });
+  #regex = element(
+    "button",
+    { ariaLabel: "Regular expression", title: "Regular expression" },
+    ".*",
+  );
+  #result = element("output", { className: "caption" });
+  #buttons = [this.#stepButton(-1), this.#stepButton(1)];
+  root = element("search", {}, this.input, this.#regex, ...this.#buttons, this.#result);
+  #stage;
+  #timer = 0;
+  #request = new AbortController();
+  /** Each step starts from where the one before it ended. @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #queued = 0;
+
+  /** @param {string} query @param {boolean} isRegex @param {Stage} stage */
+  constructor(query, isRegex, stage) {
+    this.#stage = stage;
+    this.input.value = query;
+    this.#regex.ariaPressed = `${isRegex}`;
+    this.#regex.onclick = () => {
+      this.#regex.ariaPressed = `${!this.#query.regex}`;
+      this.#onEdit();
+      this.input.focus();
+    };
+    this.input.onkeydown = ({ key, shiftKey, isComposing }) => {
+      if (key === "Enter" && !isComposing) this.step(shiftKey ? -1 : 1);
+    };
+  }
+
+  get isBusy() {
+    return this.#timer > 0 || this.#queued > 0;
+  }
+
+  /** Count again, for other traces or another query. */
+  refresh() {
+    this.close();
+    this.#request = new AbortController();
+    if (this.input.value) return this.#enqueue((signal) => this.#count(signal));
+    this.#report(null, "");
+  }
+
+  /** @param {1 | -1} direction */
+  step(direction) {
+    if (this.#timer) this.refresh();
+    // A key that is held down must not pile up steps that go on after it is let go.
+    if (this.#queued < 4) this.#enqueue((signal) => this.#step(direction, signal));
+  }
+
+  clear() {
+    this.input.value = "";
+    this.#onEdit();
+  }
+
+  close() {
+    clearTimeout(this.#timer);
+    this.#timer = 0;
+    this.#request.abort();
+  }
+
+  /** @returns {Found["query"]} */
+  get #query() {
+    return { query: this.input.value, regex: this.#regex.ariaPressed === "true" ? 1 : 0 };
+  }
+
+  /** @param {1 | -1} direction */
+  #stepButton(direction) {
+    const [name, key, sign] =
+      direction > 0 ? ["Next hit", "Enter", "›"] : ["Previous hit", "Shift+Enter", "‹"];
+    const onclick = () => this.step(direction);
+    return element("button", { ariaLabel: name, title: `${name} (${key})`, onclick }, sign);
+  }
+
+  #onEdit() {
+    const { query, regex } = this.#query;
+    this.close();
+    this.#timer = setTimeout(() => this.refresh(), ASK_AFTER_MS);
+    this.#stage.save({ find: query, regex: query && regex ? "1" : null });
+  }
+
+  /** @param {(signal: AbortSignal) => Promise<void>} work */
+  #enqueue(work) {
+    const { signal } = this.#request;
+    this.#queued++;
+    this.#stage.onChange();
+    this.#queue = this.#queue
+      .then(() => work(signal))
+      .catch((error) => signal.aborted || this.#report(null, messageOf(error), true))
+      .finally(() => {
+        this.#queued--;
+        this.#stage.onChange();
+      });
+  }
+
+  /** @param {AbortSignal} signal */
+  async #count(signal) {
+    const [query, sources] = [this.#query, this.#stage.sources()];
+    /** @type {SearchReply[]} */
+    const replies = await Promise.all(sources.map((each) => each.ask("search", query, signal)));
+    const counts = new Map(
+      replies.flatMap(({ tracks }, at) => tracks.map((t) => [sources[at].keyOf(t.track), t.count])),
+    );
+    const count = replies.reduce((sum, reply) => sum + reply.count, 0);
+    this.#report({ query, count, counts }, count ? formatCount(count, "hit") : "No hits");
+  }
+
+  /** @param {1 | -1} direction @param {AbortSignal} signal */
+  async #step(direction, signal) {
+    const [found, sources] = [this.found, this.#stage.sources()];
+    if (!found?.count) return;
+    const asked = { ...found.query, direction: direction > 0 ? "next" : "previous" };
+    /** @type {SearchReply[]} */
+    const replies = await Promise.all(
+      sources.map((each) =>
+        each.ask("search", { ...asked, ...this.#cursor(each, direction) }, signal),
+      ),
+    );
+    const { hit, index } = nearestHit(sources, replies, direction);
+    await this.#stage.show(hit);
+    if (!signal.aborted)
+      this.#report(found, `${formatCount(index + 1)} of ${formatCount(found.count)}`);
+  }
+
+  /**
+   * Where a step starts in one trace: at the selection, or else at the screen's edge.
+   * @param {Source} source @param {1 | -1} direction @returns {Parameters}
+   */
+  #cursor(source, direction) {
+    const [selected, sources] = [this.#stage.selected(), this.#stage.sources()];
+    if (selected?.source === source) return { id: selected.event.id };
+    const { startNs, endNs } = this.#stage.span();
+    let timeNs = direction > 0 ? startNs : endNs;
+    if (selected) {
+      // Of hits that start together, those of an earlier rank come first.
+      const isEarlier = sources.indexOf(source) < sources.indexOf(selected.source);
+      timeNs = selected.source.spanOnAxis(selected.event).startNs + Number(isEarlier);
+    }
+    return { time_ns: Math.round(timeNs - source.offsetNs) };
+  }
+
+  /** @param {Found | null} found @param {string} text */
+  #report(found, text, isError = false) {
+    this.found = found;
+    Object.assign(this.#result, {
+      value: text,
+      title: text,
+      className: isError ? "error" : "caption",
+    });
+    for (const button of this.#buttons) button.disabled = !found?.count;
+    this.#stage.onChange();
+  }
+}
+
+/**
+ * The nearest of each trace's nearest hit, and its place among the hits of all.
+ * @param {Source[]} sources @param {SearchReply[]} replies one has a hit @param {1 | -1} direction
+ */
+function nearestHit(sources, replies, direction) {
+  const candidates = replies.flatMap(({ hit: event, wrapped }, at) => {
+    if (!event) return [];
+    return {
+      source: sources[at],
+      event,
+      wrapped,
+      at,
+      timeNs: sources[at].spanOnAxis(event).startNs,
+    };
+  });
+  const [hit] = candidates.sort(
+    (a, b) => +a.wrapped - +b.wrapped || direction * (a.timeNs - b.timeNs || a.at - b.at),
+  );
+  let [total, beforeCursor] = [0, 0];
+  for (const { count, index, wrapped } of replies) {
+    if (index === null) continue;
+    total += count;
+    if (direction > 0) beforeCursor += wrapped ? count : index;
+    else beforeCursor += wrapped ? 0 : index + 1;
+  }
+  return { hit, index: (beforeCursor + (direction > 0 ? 0 : total - 1)) % total };
+}

@@ -1,0 +1,67 @@
+// A link to what is on screen, and the same as a small trace.
+
+import { messageOf, routeUrl } from "../../api.js";
+import { element, fill } from "../../dom.js";
+import { formatDuration } from "../../format.js";
+import { spanParameters } from "../data/source.js";
+import { menu } from "./menu.js";
+
+/** @import {Source} from "../data/source.js" */
+/** @import {Span} from "../viewport.js" */
+
+/** @typedef {{link: string, sources: Source[], window: Span, area: Span | null}} Shared */
+
+const KEEP_BLOB_MS = 60_000; // the browser may first ask where to save it
+
+/** @param {() => Shared} current */
+export function shareMenu(current) {
+  return menu("Share", () => {
+    const { link, sources, window, area } = current();
+    const span = area ?? window;
+    const what = `${area ? "selected" : "shown"} ${formatDuration(span.endNs - span.startNs)}`;
+    const failure = element("p", { className: "error", role: "alert" });
+    const downloads = sources.map((source) => {
+      const url = routeUrl("export", { trace: source.id, ...spanParameters(source.ownSpan(span)) });
+      const onclick = () => {
+        failure.textContent = "";
+        download(url).catch((error) => fill(failure, messageOf(error)));
+      };
+      const text = sources.length > 1 ? `Export ${source.label}` : "Export as a Chrome trace";
+      return element("button", { className: "link", onclick }, text);
+    });
+    return [
+      element("p", { className: "caption" }, "This view, with its ranks, window and selection"),
+      copyable(link),
+      element("p", { className: "caption" }, `The ${what}, for Perfetto or this tab`),
+      ...downloads,
+      failure,
+    ];
+  }).root;
+}
+
+/** @param {string} link */
+function copyable(link) {
+  const field = element("input", { value: link, readOnly: true, ariaLabel: "Link" });
+  const button = element("button", {}, "Copy link");
+  button.onclick = async () => {
+    field.select();
+    try {
+      await navigator.clipboard.writeText(link);
+      button.textContent = "Copied";
+    } catch {
+      // A page that comes by plain HTTP from another machine has no clipboard.
+      button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+    }
+  };
+  return element("div", { className: "buttons" }, field, button);
+}
+
+/** Not by a plain link, which could not say why the server refuses. @param {string} url */
+async function download(url) {
+  const reply = await fetch(url);
+  if (reply.status !== 200) throw new Error((await reply.json()).error ?? "It is being indexed.");
+  const name = reply.headers.get("Content-Disposition")?.split("filename=")[1];
+  const href = URL.createObjectURL(await reply.blob());
+  element("a", { href, download: name ?? "trace.json" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), KEEP_BLOB_MS);
+}

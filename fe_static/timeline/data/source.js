@@ -1,0 +1,86 @@
+// One trace on the timeline, and how its time lies on the common axis.
+
+import { get, NotReady } from "../../api.js";
+import { Scale, shift } from "../viewport.js";
+
+/** @import {Parameters} from "../../api.js" */
+/** @import {EventOutline, Track, TraceEntry} from "../../types.js" */
+/** @import {Aligned, TracksAndSteps} from "../replies.js" */
+/** @import {Span} from "../viewport.js" */
+
+export class Source {
+  /** Null while it is alone on the axis. @type {Aligned | null} */
+  alignment = null;
+  #onStale;
+
+  /**
+   * @param {TraceEntry} entry
+   * @param {TracksAndSteps} facts
+   * @param {() => void} onStale the file has changed, and its ids with it
+   */
+  constructor(entry, facts, onStale) {
+    this.id = entry.id;
+    this.facts = facts;
+    this.label = rankLabel({ ...entry, rank: facts.rank ?? entry.rank });
+    /** @type {Track[]} */
+    this.tracks = facts.tracks;
+    this.#onStale = onStale;
+  }
+
+  get offsetNs() {
+    return this.alignment?.offset_ns ?? 0;
+  }
+
+  /**
+   * Ask a route about this trace. A reply about another version of the file never gets through.
+   * @param {string} route @param {Parameters} parameters @param {AbortSignal} signal
+   * @returns {Promise<any>}
+   */
+  async ask(route, parameters, signal) {
+    try {
+      const reply = await get(route, { trace: this.id, ...parameters }, signal);
+      if (reply.version === this.facts.version) return reply;
+    } catch (error) {
+      if (!(error instanceof NotReady)) throw error;
+    }
+    this.#onStale();
+    throw new Error("The file has changed.");
+  }
+
+  /** @param {Track[]} tracks each goes last in its process */
+  addTracks(tracks) {
+    this.tracks = [...this.tracks, ...tracks].sort((a, b) => a.process - b.process);
+  }
+
+  /** Names a track among those of all traces. @param {number} trackId */
+  keyOf(trackId) {
+    return `${this.id}.${trackId}`;
+  }
+
+  /** @param {EventOutline} event */
+  spanOnAxis({ start_ns, duration_ns }) {
+    return shift({ startNs: start_ns, endNs: start_ns + duration_ns }, this.offsetNs);
+  }
+
+  /** @param {Span} span on the axis */
+  ownSpan(span) {
+    return shift(span, -this.offsetNs);
+  }
+
+  /** @param {Scale} scale the axis's */
+  ownScale(scale) {
+    return new Scale(this.ownSpan(scale), scale.widthPx);
+  }
+}
+
+/** @param {TraceEntry} entry */
+export function rankLabel({ rank, worker }) {
+  return rank === null ? worker : `Rank ${rank}`;
+}
+
+/** A span as a route takes it: whole, not empty, and never with an exponent. @param {Span} span */
+export function spanParameters({ startNs, endNs }) {
+  const start = BigInt(Math.round(startNs));
+  const end = BigInt(Math.round(endNs));
+  return { start_ns: `${start}`, end_ns: `${end > start ? end : start + 1n}` };
+}

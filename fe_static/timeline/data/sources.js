@@ -1,0 +1,157 @@
+// The traces on the axis: the one chosen in the toolbar, which gives the time, and other ranks.
+
+import { get, messageOf, NotReady, sleep } from "../../api.js";
+import { rankLabel, Source } from "./source.js";
+
+/** @import {Run, TraceEntry} from "../../types.js" */
+/** @import {AlignmentReply, CountersReply, TracksAndSteps} from "../replies.js" */
+
+export const MAX_RANKS = 64;
+const POLL_MS = 400;
+
+export class Sources {
+  /** In the run's order. @type {Source[]} */
+  shown;
+  /** The ids of the others, shown or on their way. @type {string[]} */
+  wanted = [];
+  /** Why something is missing, by what it is. @type {Map<string, string>} */
+  problems = new Map();
+  isAdding = false;
+  #countersDue = 0;
+  #adding = new AbortController();
+  #events;
+  #closed;
+
+  /**
+   * @param {Run} run
+   * @param {TraceEntry} entry
+   * @param {TracksAndSteps} facts
+   * @param {{onChange(): void, onTracks(): void, onStale(): void}} events
+   * @param {AbortSignal} closed
+   */
+  constructor(run, entry, facts, events, closed) {
+    this.run = run;
+    this.#events = events;
+    this.#closed = closed;
+    this.anchor = new Source(entry, facts, events.onStale);
+    this.shown = [this.anchor];
+    this.#addCounters(this.anchor);
+    closed.addEventListener("abort", () => this.#adding.abort());
+  }
+
+  get isBusy() {
+    return this.isAdding || this.#countersDue > 0;
+  }
+
+  /** The traces that were recorded beside the anchor, and any other that is wanted. */
+  get candidates() {
+    const span = this.run.traces.find(({ id }) => id === this.anchor.id)?.span;
+    return this.run.traces.filter((each) => each.span === span || this.wanted.includes(each.id));
+  }
+
+  /** @param {string} id */
+  find(id) {
+    return this.shown.find((source) => source.id === id);
+  }
+
+  /** @param {Run} run */
+  update(run) {
+    this.run = run;
+    const versions = new Map(run.traces.map(({ id, version }) => [id, version]));
+    const isGone = this.shown.some(({ id }) => !versions.has(id));
+    if (isGone) this.show(this.wanted);
+    // The listing can lag behind the file, so the trace itself has the last word.
+    for (const source of this.shown) {
+      if (versions.has(source.id) && versions.get(source.id) !== source.facts.version)
+        source.ask("tracks", {}, this.#closed).catch(() => {});
+    }
+  }
+
+  /** Put these beside the anchor, and no others. @param {string[]} ids */
+  async show(ids) {
+    this.#adding.abort();
+    this.#adding = new AbortController();
+    const { signal } = this.#adding;
+    this.wanted = [...new Set(ids)].filter((id) => id !== this.anchor.id).slice(0, MAX_RANKS - 1);
+    for (const key of this.problems.keys()) if (key.startsWith("rank")) this.problems.delete(key);
+    this.isAdding = true;
+    this.#events.onChange();
+    const entries = this.run.traces.filter(({ id }) =>
+      [this.anchor.id, ...this.wanted].includes(id),
+    );
+    if (entries.length <= this.wanted.length)
+      this.problems.set("ranks", "Some of the chosen ranks are no longer in this run.");
+    const opened = await Promise.all(entries.map((e) => this.find(e.id) ?? this.#open(e, signal)));
+    const aligned = await this.#align(
+      opened.filter((source) => source !== null),
+      signal,
+    );
+    if (signal.aborted) return;
+    const added = aligned.filter((source) => !this.shown.includes(source));
+    this.shown = aligned;
+    this.isAdding = false;
+    this.#addCounters(...added);
+    this.#events.onTracks();
+  }
+
+  /** Waits for its index. @param {TraceEntry} entry @param {AbortSignal} signal */
+  async #open(entry, signal) {
+    while (!signal.aborted) {
+      try {
+        const facts = await get("tracks", { trace: entry.id }, signal);
+        return new Source(entry, facts, this.#events.onStale);
+      } catch (error) {
+        if (signal.aborted) break;
+        if (!(error instanceof NotReady) || error.status.state === "failed") {
+          const problem = `${rankLabel(entry)} is left out: ${messageOf(error)}`;
+          this.problems.set(`rank ${entry.id}`, problem);
+          break;
+        }
+      }
+      await sleep(POLL_MS);
+    }
+    return null;
+  }
+
+  /** Returns those that have a place on the axis. @param {Source[]} sources @param {AbortSignal} signal */
+  async #align(sources, signal) {
+    const others = sources.filter((source) => source !== this.anchor);
+    if (!others.length) return [this.anchor];
+    const traces = others.map(({ id }) => id).join();
+    try {
+      for (;;) {
+        /** @type {AlignmentReply} */
+        const reply = await this.anchor.ask("alignment", { traces }, signal);
+        const alignments = new Map(reply.traces.map((each) => [each.trace, each]));
+        const aligned = sources.filter(({ id }) => alignments.has(id));
+        if (aligned.length === sources.length || !reply.pending) {
+          for (const source of aligned) source.alignment = alignments.get(source.id) ?? null;
+          return aligned;
+        }
+        await sleep(POLL_MS);
+      }
+    } catch (error) {
+      if (!signal.aborted)
+        this.problems.set("ranks", `The ranks could not be aligned: ${messageOf(error)}`);
+      return [this.anchor];
+    }
+  }
+
+  /** One trace at a time, as each may take the server a while. @param {Source[]} sources */
+  async #addCounters(...sources) {
+    this.#countersDue++;
+    for (const source of sources) {
+      try {
+        /** @type {CountersReply} */
+        const { tracks } = await source.ask("counters", {}, this.#closed);
+        source.addTracks(tracks);
+        this.#events.onTracks();
+      } catch (error) {
+        if (this.#closed.aborted) return;
+        this.problems.set("counters", `Some counter tracks are missing: ${messageOf(error)}`);
+      }
+    }
+    this.#countersDue--;
+    this.#events.onChange();
+  }
+}

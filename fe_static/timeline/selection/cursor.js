@@ -1,0 +1,204 @@
+// What the user is looking at, an event or else a range, and the ways to go from one to the next.
+
+import { formatEvent } from "../address.js";
+import { markAt } from "../tracks/marks.js";
+import { hull, middleOf, widen } from "../viewport.js";
+import { Ranges } from "./ranges.js";
+import { Selection } from "./selection.js";
+
+/** @import {Place} from "../../types.js" */
+/** @import {readAddress} from "../address.js" */
+/** @import {Area} from "./ranges.js" */
+/** @import {Chosen} from "./selection.js" */
+/** @import {Timeline} from "../timeline.js" */
+/** @import {Span} from "../viewport.js" */
+
+/** @typedef {"previous" | "next" | "above" | "below" | "cause" | "effect"} Relation */
+
+/** @type {Record<Relation, string>} */
+const DEAD_ENDS = {
+  previous: "This is the first event of its lane.",
+  next: "This is the last event of its lane.",
+  above: "Nothing is above this event on screen.",
+  below: "Nothing is below this event on screen.",
+  cause: "No arrow leads to this event.",
+  effect: "No arrow leads on from this event.",
+};
+const MAX_WAITING_MOVES = 4; // a key that is held down must not go on after it is let go
+
+export class Cursor {
+  #timeline;
+  /** Each move starts from where the one before it ended. @type {Promise<unknown>} */
+  #moves = Promise.resolve();
+  #waitingMoves = 0;
+  #isPlaced = false;
+
+  /** @param {Timeline} timeline @param {Span[]} marks */
+  constructor(timeline, marks) {
+    this.#timeline = timeline;
+    const actions = {
+      follow: this.follow.bind(this),
+      frame: () => this.frame(),
+      mark: () => this.mark(),
+      close: () => this.clear(),
+    };
+    const events = { onSelect: this.#onSelect.bind(this), onChange: timeline.redraw };
+    this.selection = new Selection(timeline.sources, actions, events);
+    this.ranges = new Ranges(marks, actions, timeline.save);
+    this.panels = [this.selection.root, this.ranges.root];
+  }
+
+  get chosen() {
+    return this.selection.chosen;
+  }
+
+  /** On the axis. @returns {Span | null} */
+  get span() {
+    return this.ranges.area ?? this.chosen?.source.spanOnAxis(this.chosen.event) ?? null;
+  }
+
+  /** Select what the URL names. @param {ReturnType<typeof readAddress>} saved */
+  async restore({ event, area, areaTracks, window }) {
+    const { sources, plot, axis } = this.#timeline;
+    if (this.#isPlaced || this.span) return;
+    if (area) return this.selectRange({ ...area, tracks: areaTracks });
+    const source = event && sources.find(event.traceId ?? sources.anchor.id);
+    const chosen = source && (await this.selection.restore(source, event));
+    if (!chosen) return;
+    plot.reveal(chosen.source, chosen.event);
+    if (!window) axis.bringIntoView(chosen.source.spanOnAxis(chosen.event));
+  }
+
+  /** Show what a row of a table stands for. @param {Place} place */
+  goTo({ span, eventId, device }) {
+    const { sources, plot, axis } = this.#timeline;
+    const { anchor } = sources;
+    this.#isPlaced = true;
+    this.clear();
+    // The host's threads come first, and may fill the screen.
+    const track = anchor.tracks.find((each) => each.type === "overlap" && each.device === device);
+    if (track) plot.scrollTo(anchor, { track: track.id, lane: 0 });
+    if (span) axis.moveTo(widen(span, eventId === undefined ? 0.01 : 0.5));
+    if (eventId === undefined) return;
+    this.follow({ id: eventId }, anchor.id);
+    if (!span) this.frame(2); // wide, to show what led up to it
+  }
+
+  /** Select an event and bring it on screen, with its rank. @param {{id: number}} event @param {string} traceId */
+  async follow({ id }, traceId) {
+    const { sources, plot, axis } = this.#timeline;
+    if (!sources.find(traceId)) await this.#timeline.showRanks([traceId, ...sources.wanted]);
+    const source = sources.find(traceId);
+    const chosen = source && (await this.selection.select(source, id));
+    if (!chosen) return;
+    plot.reveal(source, chosen.event);
+    axis.bringIntoView(source.spanOnAxis(chosen.event));
+  }
+
+  /** @param {Relation} relation */
+  go(relation) {
+    if (this.#waitingMoves >= MAX_WAITING_MOVES) return;
+    this.#waitingMoves++;
+    this.#moves = this.#moves.then(() => this.#go(relation)).finally(() => this.#waitingMoves--);
+  }
+
+  /** Fill the screen with the selection; for a collective, on all its ranks. */
+  async frame(margin = 0.1) {
+    const { plot, axis } = this.#timeline;
+    const chosen = await this.#arrival();
+    if (!this.span) return this.#timeline.say("Select an event or a range to frame it.");
+    const peers = this.selection.peers.map(({ source, event }) => source.spanOnAxis(event));
+    if (chosen) plot.scrollTo(chosen.source, chosen.event);
+    axis.frame(hull([this.span, ...peers]), margin);
+  }
+
+  async mark() {
+    await this.#arrival();
+    if (this.span) this.ranges.toggleMark(this.span);
+    else this.#timeline.say("Select an event or a range to mark it.");
+  }
+
+  /** @param {Span} mark */
+  chooseMark(mark) {
+    if (mark.endNs > mark.startNs) this.selectRange({ ...mark, tracks: null });
+    else this.#timeline.axis.centreOn(mark.startNs);
+  }
+
+  /** @param {Area} area */
+  selectRange(area) {
+    this.selection.clear();
+    this.ranges.select(area, this.#timeline.sources.shown);
+  }
+
+  /** The selected event's time, or else the screen's, on all tracks. */
+  async selectAround() {
+    await this.#arrival();
+    this.selectRange({ ...(this.span ?? this.#timeline.axis.span), tracks: null });
+  }
+
+  onRanks() {
+    this.selection.findPeers();
+    if (this.ranges.area) this.selectRange(this.ranges.area);
+  }
+
+  clear() {
+    const { root } = this.#timeline.plot;
+    if (this.panels.some((panel) => panel.contains(document.activeElement))) root.focus();
+    this.selection.clear();
+    this.ranges.clear();
+  }
+
+  close() {
+    this.selection.close();
+  }
+
+  /** Waits for the keys that were pressed before. */
+  async #arrival() {
+    if (this.#waitingMoves) await this.#moves;
+    return this.selection.arrival;
+  }
+
+  /** @param {Chosen | null} chosen */
+  #onSelect(chosen) {
+    const { sources, plot, save } = this.#timeline;
+    if (!chosen) return save({ event: null });
+    const { source, event } = chosen;
+    this.ranges.clear();
+    plot.scrollTo(source, event); // the panel may have covered it
+    save({ event: formatEvent(event, source === sources.anchor ? null : source.id) });
+  }
+
+  /** @param {Relation} relation */
+  async #go(relation) {
+    const chosen = await this.selection.arrival;
+    const related = chosen && { ...chosen.event.neighbours, ...chosen.event }[relation];
+    if (related) return this.follow(related, chosen.source.id);
+    const isVertical = relation === "above" || relation === "below";
+    const nearby = (isVertical || !chosen) && this.#nearestInNextLane(chosen, relation === "above");
+    if (nearby) return this.follow(nearby, nearby.traceId);
+    this.#timeline.say(chosen ? DEAD_ENDS[relation] : "No event is on screen.");
+  }
+
+  /**
+   * What the keyboard reaches where no parent or child leads: from the top, without a selection.
+   * @param {Chosen | null} chosen @param {boolean} isUpwards
+   */
+  #nearestInNextLane(chosen, isUpwards) {
+    const { frame } = this.#timeline.plot;
+    if (!frame) return null;
+    const { screen, scale } = frame;
+    const lanes = isUpwards ? [...screen.lanes].reverse() : screen.lanes;
+    const from = lanes.findIndex(
+      ({ row, track, lane }) =>
+        row.source === chosen?.source &&
+        track.id === chosen.event.track &&
+        lane === chosen.event.lane,
+    );
+    const xPx = scale.xPx(middleOf(chosen?.source.spanOnAxis(chosen.event) ?? scale));
+    for (const lane of lanes.slice(from + 1)) {
+      const mark = markAt(lane.pieces, lane.scale, xPx, Infinity);
+      if (mark) return { id: mark.id, traceId: lane.row.source.id };
+    }
+    return null;
+  }
+}

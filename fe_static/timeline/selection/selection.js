@@ -1,0 +1,154 @@
+// The selected event: fetches it and its peers on other ranks, and shows its details.
+
+import { messageOf } from "../../api.js";
+import { formatDuration } from "../../format.js";
+import { spanParameters } from "../data/source.js";
+import { Details } from "../details.js";
+
+/** @import {EventOutline, WindowReply} from "../../types.js" */
+/** @import {EventAddress} from "../address.js" */
+/** @import {CollectiveReply, ExplainedEvent} from "../replies.js" */
+/** @import {Source} from "../data/source.js" */
+/** @import {Sources} from "../data/sources.js" */
+
+/**
+ * @typedef {{source: Source, event: EventOutline}} Located
+ * @typedef {{source: Source, event: ExplainedEvent}} Chosen
+ * @typedef {Located & {text: string, isLast: boolean}} Peer the same collective, on one rank
+ */
+
+export class Selection {
+  /** @type {Chosen | null} */
+  chosen = null;
+  /** @type {Peer[]} */
+  peers = [];
+  /** Resolves when the last selection has arrived, or failed to. @type {Promise<Chosen | null>} */
+  arrival = Promise.resolve(null);
+  #requestsDue = 0;
+  #request = new AbortController();
+  #sources;
+  #details;
+  #events;
+
+  /**
+   * @param {Sources} sources
+   * @param {ConstructorParameters<typeof Details>[0]} actions of the panel
+   * @param {{onSelect(chosen: Chosen | null): void, onChange(): void}} events
+   */
+  constructor(sources, actions, events) {
+    this.#sources = sources;
+    this.#events = events;
+    this.#details = new Details(actions);
+    this.root = this.#details.root;
+  }
+
+  get isBusy() {
+    return this.#requestsDue > 0;
+  }
+
+  /** @param {Source} source @param {number} id */
+  select(source, id) {
+    return this.#begin(source, (signal) => source.ask("event", { id }, signal));
+  }
+
+  /** Select what a link names. @param {Source} source @param {EventAddress} address */
+  restore(source, address) {
+    return this.#begin(source, (signal) => findEvent(source, address, signal));
+  }
+
+  clear() {
+    this.close();
+    this.arrival = Promise.resolve(null);
+    this.#details.hide();
+    this.#choose(null);
+  }
+
+  /** Call when the ranks on the axis have changed. */
+  async findPeers() {
+    const { chosen } = this;
+    if (chosen && !this.#sources.shown.includes(chosen.source)) return this.clear();
+    if (!chosen?.event.is_collective) return;
+    const traces = this.#sources.shown.map(({ id }) => id).join();
+    const parameters = { id: chosen.event.id, traces };
+    /** The details panel asks the same route, and reports a failure. @type {CollectiveReply | null} */
+    const reply = await this.#whileBusy(
+      chosen.source.ask("collective", parameters, this.#request.signal).catch(() => null),
+    );
+    if (!reply || chosen !== this.chosen) return;
+    this.peers = reply.arrivals.flatMap(({ trace, event, wait_ns: waitNs }) => {
+      const [source, isLast] = [this.#sources.find(trace), trace === reply.last?.trace];
+      if (!source || !event) return [];
+      const text = isLast ? `${source.label} arrived last` : `waited ${formatDuration(waitNs)}`;
+      return { source, event, text, isLast };
+    });
+  }
+
+  close() {
+    this.#request.abort();
+  }
+
+  /** @param {Source} source @param {(signal: AbortSignal) => Promise<ExplainedEvent>} load */
+  #begin(source, load) {
+    this.#request.abort();
+    this.#request = new AbortController();
+    const { signal } = this.#request;
+    const onLoad = (/** @type {ExplainedEvent} */ event) => {
+      this.#details.show(event, source);
+      return this.#choose({ source, event });
+    };
+    const onFailure = (/** @type {unknown} */ error) => {
+      if (signal.aborted) return null;
+      this.#details.showFailure(messageOf(error));
+      return this.#choose(null);
+    };
+    this.arrival = this.#whileBusy(load(signal).then(onLoad, onFailure));
+    return this.arrival;
+  }
+
+  /** @param {Chosen | null} chosen */
+  #choose(chosen) {
+    [this.chosen, this.peers] = [chosen, []];
+    this.#events.onSelect(chosen);
+    this.findPeers();
+    return chosen;
+  }
+
+  /** @template T @param {Promise<T>} work */
+  async #whileBusy(work) {
+    this.#requestsDue++;
+    this.#events.onChange();
+    try {
+      return await work;
+    } finally {
+      this.#requestsDue--;
+      this.#events.onChange();
+    }
+  }
+}
+
+/**
+ * @param {Source} source @param {EventAddress} address @param {AbortSignal} signal
+ * @returns {Promise<ExplainedEvent>}
+ */
+async function findEvent(source, { id, startNs, durationNs }, signal) {
+  /** @type {(id: number) => Promise<ExplainedEvent | null>} */
+  const tryId = async (id) => {
+    const event = await source.ask("event", { id }, signal).catch(() => null);
+    return event?.start_ns === startNs && event.duration_ns === durationNs ? event : null;
+  };
+  const known = await tryId(id);
+  if (known) return known;
+  // The index was built anew and numbers the events otherwise. In a window of one pixel that is
+  // just as long as the event, it is a wide slice or its bucket's longest.
+  const window = { ...spanParameters({ startNs, endNs: startNs + durationNs }), pixels: 1 };
+  const { lanes } = /** @type {WindowReply} */ (await source.ask("window", window, signal));
+  const ids = lanes.flatMap(({ slices, buckets }) => [
+    ...slices.id.filter((_, at) => slices.duration_ns[at] === durationNs),
+    ...buckets.longest_id.filter((_, at) => buckets.longest_ns[at] === durationNs),
+  ]);
+  for (const candidate of ids) {
+    const event = await tryId(candidate);
+    if (event) return event;
+  }
+  throw new Error("The link names an event that is not in this trace. The file may have changed.");
+}

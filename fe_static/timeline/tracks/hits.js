@@ -1,0 +1,145 @@
+// The hits of a search on screen: fetches them, paints them and finds the one under the pointer.
+
+import { Latest } from "../data/latest.js";
+import { trackParts } from "../data/loader.js";
+import { spanParameters } from "../data/source.js";
+import { TILE_BUCKETS, tilesFor } from "../data/tiles.js";
+import { inBand, pixelRatio, snap } from "../paint/canvas.js";
+import { hull } from "../viewport.js";
+import { LANE_PX, PADDING_PX } from "./rows.js";
+
+/** @import {Question} from "../data/latest.js" */
+/** @import {Frame} from "../paint/painter.js" */
+/** @import {HitsReply, HitsRow} from "../replies.js" */
+/** @import {Row} from "./rows.js" */
+/** @import {FilledLane} from "./screen.js" */
+/** @import {Found} from "../controls/search.js" */
+/** @import {Source} from "../data/source.js" */
+/** @import {Scale} from "../viewport.js" */
+
+const LEAST_PX = 2;
+const REACH_PX = 3;
+const VEIL_ALPHA = 0.55;
+
+export class Hits {
+  /** @type {Latest<HitsReply>} */
+  #replies;
+  /** @type {Found | null} */
+  #found = null;
+
+  /** @param {() => void} onChange */
+  constructor(onChange) {
+    this.#replies = new Latest("hits", onChange);
+  }
+
+  get error() {
+    return this.#replies.error;
+  }
+
+  /** Returns whether all are known. @param {Found | null} found @param {Frame} frame */
+  want(found, { screen, scale }) {
+    if (found !== this.#found) this.#replies.want([]);
+    this.#found = found;
+    if (!found) return true;
+    /** @type {(key: string, source: Source, by: string, tracks: string) => Question} */
+    const question = (key, source, by, tracks) => {
+      const tiles = tilesFor(source.ownScale(scale)); // so that a short pan asks nothing
+      const window = { ...spanParameters(hull(tiles)), pixels: TILE_BUCKETS * tiles.length };
+      return { key, source, parameters: { ...found.query, ...window, by, tracks } };
+    };
+    const hasHits = (/** @type {Row} */ { source }, /** @type {number} */ trackId) =>
+      found.counts.has(source.keyOf(trackId));
+    // A collapsed row shows all that it hides.
+    const merged = screen.rows.flatMap((row) => {
+      const ids = row.isCollapsed ? row.holds.map(({ id }) => id) : [];
+      const tracks = ids.filter((id) => hasHits(row, id)).join();
+      return tracks ? question(`row ${row.key}`, row.source, "trace", tracks) : [];
+    });
+    const open = screen.lanes.filter(
+      ({ row, track }) => !row.isCollapsed && hasHits(row, track.id),
+    );
+    const apart = [...new Set(open.map(({ row }) => row.source))].map((source) => {
+      const tracks = trackParts(open.filter(({ row }) => row.source === source));
+      return question(source.id, source, "lane", tracks);
+    });
+    return this.#replies.want([...apart, ...merged]);
+  }
+
+  /** Veils all else, and marks each hit however small. @param {CanvasRenderingContext2D} context @param {Frame} frame */
+  paint(context, { screen, scale, theme }) {
+    if (!this.#found?.count) return;
+    /** @type {(hits: HitsRow | undefined, row: Row, topPx: number, isVeiled: boolean) => void} */
+    const paintLane = (hits, row, topPx, isVeiled) => {
+      const runs = hits ? runsOf(hits, row.source.ownScale(scale), context.canvas.width) : [];
+      const [yPx, heightPx] = [snap(topPx), snap(LANE_PX - 1)];
+      let veiledToPx = 0;
+      [context.fillStyle, context.globalAlpha] = [theme.surface, VEIL_ALPHA];
+      for (const [leftPx, rightPx] of isVeiled ? [...runs, [scale.widthPx, 0]] : []) {
+        context.fillRect(veiledToPx, yPx, leftPx - veiledToPx, heightPx);
+        veiledToPx = rightPx;
+      }
+      [context.fillStyle, context.globalAlpha] = [theme.hit, 1];
+      for (const [leftPx, rightPx] of runs) {
+        const barPx = rightPx - leftPx > 3 * LEAST_PX ? snap(2) : heightPx;
+        context.fillRect(leftPx, yPx, rightPx - leftPx, barPx);
+      }
+    };
+    for (const band of screen.bands) {
+      inBand(context, band, () => {
+        for (const lane of band.lanes.filter(({ track }) => track.lanes))
+          paintLane(this.#inLane(lane), lane.row, lane.topPx, true);
+        for (const row of band.rows.filter(({ level }) => level !== "track"))
+          paintLane(this.#inRow(row), row, row.topPx + PADDING_PX, false);
+      });
+    }
+  }
+
+  /** The id of a hit at or near a point. @param {FilledLane} lane @param {number} xPx */
+  idAt(lane, xPx) {
+    const hits = this.#inLane(lane);
+    const timeNs = lane.scale.timeNs(xPx);
+    const at = hits?.start_ns.findIndex((startNs, n) => {
+      const reachNs = REACH_PX * lane.scale.nsPerPx;
+      const isTiny = hits.end_ns[n] - startNs < reachNs; // a wider one needs no help
+      return isTiny && Math.abs(startNs - timeNs) < reachNs;
+    });
+    return hits?.id[at ?? -1] ?? null;
+  }
+
+  close() {
+    this.#replies.want([]);
+  }
+
+  /** @param {Row} row */
+  #inRow({ key }) {
+    return this.#replies.last(`row ${key}`)?.rows[0];
+  }
+
+  /** @param {FilledLane} lane */
+  #inLane({ row, track, lane }) {
+    if (row.isCollapsed) return this.#inRow(row);
+    const rows = this.#replies.last(row.source.id)?.rows;
+    return rows?.find((hits) => hits.track === track.id && hits.lane === lane);
+  }
+}
+
+/**
+ * The stretches that hold hits, from left to right in CSS pixels.
+ * @param {HitsRow} hits @param {Scale} scale @param {number} columns
+ */
+export function runsOf({ start_ns, end_ns }, scale, columns) {
+  const isHit = new Uint8Array(columns + 1);
+  const columnAt = (/** @type {number} */ timeNs) => Math.round(scale.xPx(timeNs) * pixelRatio);
+  start_ns.forEach((startNs, at) => {
+    const first = columnAt(startNs);
+    const stop = Math.max(columnAt(end_ns[at]), first + Math.round(LEAST_PX * pixelRatio));
+    if (stop > 0) isHit.fill(1, Math.max(0, first), Math.min(columns, stop));
+  });
+  const runs = [];
+  for (let first = isHit.indexOf(1); first >= 0; ) {
+    const stop = isHit.indexOf(0, first);
+    runs.push([first / pixelRatio, stop / pixelRatio]);
+    first = isHit.indexOf(1, stop);
+  }
+  return runs;
+}

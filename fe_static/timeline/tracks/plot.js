@@ -1,0 +1,185 @@
+// The scrolling part of the timeline: the names, and beside them the lanes. Only what is on screen
+// is fetched, drawn or in the DOM.
+
+import { element, fill } from "../../dom.js";
+import { TileLoader } from "../data/loader.js";
+import { Painter } from "../paint/painter.js";
+import { Tooltip } from "../tooltip.js";
+import { describePoint } from "./describe.js";
+import { Hits } from "./hits.js";
+import { markAt } from "./marks.js";
+import { RowNames } from "./names.js";
+import { OverlapReadouts } from "./readouts.js";
+import { LANE_PX, Rows } from "./rows.js";
+import { laneTopPx, Screen, stuckHeightPx } from "./screen.js";
+
+/** @import {Point} from "../input/gestures.js" */
+/** @import {Frame} from "../paint/painter.js" */
+/** @import {Row} from "./rows.js" */
+/** @import {LanePlace} from "./screen.js" */
+/** @import {Found} from "../controls/search.js" */
+/** @import {Source} from "../data/source.js" */
+
+const LOAD_BEYOND_PX = 100;
+
+export class Plot {
+  canvas = element("canvas", { className: "plot", role: "img", ariaLabel: "Slices over time" });
+  root = element("div", { className: "scroller", tabIndex: 0, ariaLabel: "Tracks" });
+  tooltip = new Tooltip();
+  filter = element("input", {
+    type: "search",
+    className: "filter",
+    placeholder: "Filter tracks",
+    ariaLabel: "Filter tracks",
+    title: "Part of a name. Separate several with commas.",
+    oninput: () => this.#applyFilter(),
+  });
+  /** The last one drawn. @type {Frame | null} */
+  frame = null;
+  #names = new RowNames({
+    toggle: (row, all) => this.#toggle(row, all),
+    pin: (row) => this.pin(row),
+  });
+  #noMatch = element("p", { className: "caption", hidden: true }, "No track matches the filter.");
+  #painter = new Painter(this.canvas);
+  /** @type {Point | null} */
+  #pointer = null;
+  #rows;
+  #tiles;
+  #hits;
+  #readouts;
+  #events;
+
+  /** @param {Set<string>} pins @param {{onChange(): void, onPins(pins: Set<string>): void}} events */
+  constructor(pins, events) {
+    this.#events = events;
+    this.#rows = new Rows(pins);
+    this.#tiles = new TileLoader(events.onChange);
+    this.#hits = new Hits(events.onChange);
+    this.#readouts = new OverlapReadouts(events.onChange);
+    fill(this.root, this.#names.root, this.canvas, this.#noMatch);
+    this.root.onscroll = events.onChange;
+  }
+
+  get error() {
+    return this.#tiles.error ?? this.#hits.error;
+  }
+
+  get widthPx() {
+    return this.root.clientWidth - this.#names.root.offsetWidth;
+  }
+
+  /** Rows that come or go above the screen do not move what is on it. @param {Source[]} sources */
+  show(sources) {
+    const { scrollTop } = this.root;
+    const [before] = this.#rows.between(scrollTop + this.#stuckPx(), Infinity);
+    this.#rows.show(sources);
+    this.#onLayout();
+    const after = scrollTop > 0 && this.#rows.all.find(({ key }) => key === before?.key);
+    if (after) this.root.scrollTop = scrollTop + after.topPx - before.topPx;
+  }
+
+  /** @param {Omit<Frame, "screen">} axis @param {Found | null} found */
+  draw(axis, found) {
+    const { clientHeight: heightPx, scrollTop: scrollPx } = this.root;
+    const [rows, stuckPx] = [this.#rows, this.#stuckPx()];
+    const fromPx = Math.max(stuckPx, scrollPx + stuckPx - LOAD_BEYOND_PX);
+    const toPx = scrollPx + heightPx + LOAD_BEYOND_PX;
+    const near = [...rows.lanesBetween(0, stuckPx), ...rows.lanesBetween(fromPx, toPx)];
+    const hasTiles = this.#tiles.want(near, axis.scale);
+    const screen = new Screen(rows, scrollPx, heightPx, (l) =>
+      this.#tiles.contentOf(l, axis.scale),
+    );
+    const frame = { ...axis, screen };
+    this.frame = frame;
+    const hasHits = this.#hits.want(found, frame);
+    const hasReadouts = this.#readouts.want(screen.rows, axis.scale);
+    const context = this.#painter.paint(frame);
+    this.#hits.paint(context, frame);
+    this.#names.resize(rows.heightPx, stuckPx);
+    const notes = { readouts: this.#readouts.texts, hits: found?.counts };
+    this.#names.show([...rows.between(0, stuckPx), ...rows.between(fromPx, toPx)], notes);
+    this.hover(this.#pointer);
+    return { context, frame, isComplete: hasTiles && hasHits && hasReadouts };
+  }
+
+  /** @param {Point | null} point */
+  hover(point) {
+    this.#pointer = point;
+    const lane = point && this.frame?.screen.laneAt(point.yPx);
+    const lines = lane && describePoint(lane, point.xPx);
+    this.canvas.style.cursor = lines && lane.track.lanes ? "pointer" : "";
+    if (!lines) return this.tooltip.hide();
+    const { left, top } = this.canvas.getBoundingClientRect();
+    this.tooltip.show(lines, left + point.xPx, top + point.yPx);
+  }
+
+  /** In a crowded pixel a hit, or else the longest. @param {Point} point */
+  eventAt({ xPx, yPx }) {
+    const lane = this.frame?.screen.laneAt(yPx);
+    if (!lane) return null;
+    const id = this.#hits.idAt(lane, xPx) ?? markAt(lane.pieces, lane.scale, xPx)?.id;
+    return id === undefined ? null : { source: lane.row.source, id };
+  }
+
+  /** Undo whatever hides a lane, and scroll to it. @param {Source} source @param {LanePlace} place */
+  reveal(source, place) {
+    const key = source.keyOf(place.track);
+    if (!this.#rows.homeOf(key)) {
+      this.filter.value = "";
+      this.#applyFilter();
+    }
+    this.#rows.reveal(key, place.lane);
+    this.#onLayout();
+    this.scrollTo(source, place);
+  }
+
+  /** @param {Source} source @param {LanePlace} place */
+  scrollTo(source, { track, lane }) {
+    const [row, stuckPx] = [this.#rows.homeOf(source.keyOf(track)), this.#stuckPx()];
+    if (!row || row.topPx < stuckPx) return;
+    const topPx = laneTopPx(row, lane);
+    const { scrollTop, clientHeight } = this.root;
+    if (topPx < scrollTop + stuckPx) {
+      this.root.scrollTop = topPx - stuckPx - 2 * LANE_PX;
+    } else if (topPx + LANE_PX > scrollTop + clientHeight) {
+      this.root.scrollTop = topPx + 3 * LANE_PX - clientHeight;
+    }
+  }
+
+  /** Pins or unpins. @param {{source: Source, track: {id: number}}} row */
+  pin({ source, track }) {
+    this.#rows.togglePin(source.keyOf(track.id));
+    this.#events.onPins(this.#rows.pins);
+    this.#onLayout();
+    this.root.focus({ preventScroll: true }); // the button is about to go
+  }
+
+  close() {
+    for (const part of [this.#tiles, this.#hits, this.#readouts]) part.close();
+  }
+
+  /** @param {Row} clicked @param {boolean} withItsLike all rows of its level go the same way */
+  #toggle({ key, level }, withItsLike) {
+    const like = this.#rows.all.filter((row) => row.level === level);
+    const own = like.filter((row) => row.key === key);
+    this.#rows.collapse(withItsLike ? like : own, !own[0]?.isCollapsed);
+    this.#onLayout();
+  }
+
+  #applyFilter() {
+    this.#rows.filter(this.filter.value);
+    this.root.scrollTop = 0;
+    this.#onLayout();
+  }
+
+  #onLayout() {
+    this.#names.resize(this.#rows.heightPx, this.#stuckPx());
+    this.#noMatch.hidden = !this.filter.value || this.#rows.heightPx > 0;
+    this.#events.onChange();
+  }
+
+  #stuckPx() {
+    return stuckHeightPx(this.#rows, this.root.clientHeight);
+  }
+}
