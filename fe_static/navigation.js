@@ -8,7 +8,8 @@ export const TIMELINE = "timeline";
 
 /** The keys that have a meaning beyond one trace. All others go when the trace changes. */
 const OF_RUN = ["step", "marker"];
-const OF_TRACE = ["device", "zoom", "window", "event", "ranks", "range", "node", "et"];
+const OF_TIMELINE = ["window", "event", "ranks", "area", "area_tracks", "marks", "pins"];
+const OF_TRACE = [...OF_TIMELINE, "device", "zoom", "range", "node", "et"];
 
 /** @type {(place: Place | null) => void} */
 let listener = () => {};

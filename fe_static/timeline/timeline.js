@@ -12,12 +12,12 @@ import { Ruler } from "./controls/ruler.js";
 import { Search } from "./controls/search.js";
 import { shareMenu } from "./controls/share.js";
 import { Steps } from "./controls/steps.js";
-import { rulerTicks } from "./controls/ticks.js";
 import { Sources } from "./data/sources.js";
 import { bindInput } from "./input/bindings.js";
 import { paintRanges, paintSelection } from "./paint/overlays.js";
 import { readTheme } from "./palette.js";
 import { Cursor } from "./selection/cursor.js";
+import { rulerTicks } from "./ticks.js";
 import { Plot } from "./tracks/plot.js";
 import { Scale } from "./viewport.js";
 

@@ -39,7 +39,7 @@ def test_time_axis(run):
       return [baseNs, ticks.map(tick => [tick.xPx, tick.text])];
     }"""
     expected = [35123456000, [[0, "700 ns"], [100, "710 ns"], [200, "720 ns"]]]
-    assert run("timeline/controls/ticks.js", ticks) == expected
+    assert run("timeline/ticks.js", ticks) == expected
 
     moves = """m => {
       const [span, bounds] = [{startNs: 200, endNs: 600}, {startNs: 0, endNs: 1000}];

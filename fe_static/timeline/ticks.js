@@ -1,8 +1,8 @@
 // Where the ruler's ticks go and what they say. Pure arithmetic.
 
-import { formatExactTime } from "../../format.js";
+import { formatExactTime } from "../format.js";
 
-/** @import {Scale} from "../viewport.js" */
+/** @import {Scale} from "./viewport.js" */
 
 const MIN_GAP_PX = 90;
 
