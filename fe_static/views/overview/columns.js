@@ -30,7 +30,10 @@ export function columnChart(rows, { total, name, tick, pick, isChosen }) {
     const lines = parts.map((part) => `${part.name}: ${formatValue(row[part.column], "us")}`);
     const pieces = parts.map(({ column, css }) => {
       const piece = element("span");
-      Object.assign(piece.style, { height: `${(100 * row[column]) / longestUs}%`, background: css });
+      Object.assign(piece.style, {
+        height: `${(100 * row[column]) / longestUs}%`,
+        background: css,
+      });
       return piece;
     });
     const properties = {

@@ -19,13 +19,11 @@ const MORE = {
 
 /** @type {Chart} */
 export async function findingList(context) {
-  const [found, lead] = await Promise.all([
-    context.table("findings"),
-    context.table("overview", { limit: 0 }),
-  ]);
+  const found = await context.table("findings");
   if (!found) return [];
   const { rows, notes, pending } = found;
-  const traces = context.run.traces.length > 1 && (pending ? "the traces read so far" : "all traces");
+  const traces =
+    context.run.traces.length > 1 && (pending ? "the traces read so far" : "all traces");
   const href = routeUrl("table", { view: "findings", ...context.parameters, format: "csv" });
   const caption = element(
     "p",
@@ -33,13 +31,15 @@ export async function findingList(context) {
     element("span", {}, traces ? `Of ${traces}, by the time at stake` : "By the time at stake"),
     element("a", { href, download: "findings.csv" }, "Download CSV"),
   );
-  const unsaid = notes.filter((note) => !lead?.notes.includes(note));
+  const unsaid = notes.filter((note) => !note.includes("synthetic trace")); // the page's head has it
   return [
     element("header", {}, element("h2", {}, "Findings"), rows.length > 0 && caption),
     ...(rows.length
       ? [element("ol", { className: "findings" }, ...rows.map((row) => finding(row, context)))]
       : []),
-    ...unsaid.map((note, at) => element("p", { className: rows.length || at ? "caption" : "" }, note)),
+    ...unsaid.map((note, at) =>
+      element("p", { className: rows.length || at ? "caption" : "" }, note),
+    ),
   ];
 }
 

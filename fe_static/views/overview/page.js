@@ -35,7 +35,13 @@ export const OVERVIEW = {
     figures,
     breakdownCharts,
     findingList,
-    { view: "steps", title: "Each step", hidden: ["start_us"], headings: PART_HEADINGS, pageRows: 10 },
+    {
+      view: "steps",
+      title: "Each step",
+      hidden: ["start_us"],
+      headings: PART_HEADINGS,
+      pageRows: 10,
+    },
     deviceTable,
   ],
 };

@@ -86,8 +86,8 @@ def steps(run: Run) -> Table:
             remarks.add(note, scope.trace.label)
     if not pieces:
         return table_of(_STEP_COLUMNS, [])
-    columns = {c: np.ma.concatenate([piece[c.name] for piece in pieces]) for c in _STEP_COLUMNS}
-    return Table(columns, remarks.notes())
+    columns = {c.name: np.concatenate([piece[c.name] for piece in pieces]) for c in _STEP_COLUMNS}
+    return _step_table(columns, remarks.notes())
 
 
 def step_chart(run: Run) -> Table:
@@ -101,7 +101,7 @@ def step_chart(run: Run) -> Table:
     drawn = each * np.arange(len(span_ns)) + span_ns.argmax(axis=1)
     columns = _step_columns(scopes[0], summary, found)
     notes = [f"Each bar is the longest of {each:,} steps."] if each > 1 else []
-    return Table({column: columns[column.name][drawn] for column in _STEP_COLUMNS}, notes)
+    return _step_table({name: column[drawn] for name, column in columns.items()}, notes)
 
 
 def overview(run: Run) -> Table:
@@ -138,12 +138,18 @@ def _step_columns(scope: Scope, summary: Summary, found: Breakdown) -> dict[str,
         for name, part_ns in found.parts_ns.items()
     }
     return parts_us | {
-        "rank": np.ma.array(np.full(rows, rank or 0), mask=rank is None),
-        "step": np.ma.array(steps.number, mask=steps.number == UNKNOWN),
+        "rank": np.full(rows, UNKNOWN if rank is None else rank),
+        "step": steps.number,
         "span_us": found.span_ns / 1000,
         "file": np.full(rows, scope.trace.file, object),
         "start_us": np.where(steps.start_ns == UNKNOWN, np.nan, steps.start_ns / 1000),
     }
+
+
+def _step_table(columns: dict[str, Array], notes: list[str]) -> Table:
+    for name in ("rank", "step"):
+        columns[name] = np.ma.MaskedArray(columns[name], columns[name] == UNKNOWN)
+    return Table({column: columns[column.name] for column in _STEP_COLUMNS}, notes)
 
 
 def _outside_steps(scope: Scope, summary: Summary, found: Breakdown) -> Breakdown | None:

@@ -20,7 +20,6 @@ from tb_plugin.backend.views.stragglers import (
     is_costly,
     stands_out,
 )
-from tb_plugin.sampler.coverage import Coverage
 
 # By the type of the longest exposed collective.
 _ADVICE = {
@@ -46,15 +45,15 @@ _STRAGGLER_ADVICE = (
 
 
 def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator[Finding]:
-    """By the mean over traces, since the rank with the most may only be waiting for another."""
+    """By the mean over devices, since the rank with the most may only be waiting for another."""
     if not (exposed := [subject for subject in subjects if subject.lost_ns["exposed_comm"]]):
         return
     lost_ns = [subject.lost_ns["exposed_comm"] for subject in subjects]
     mean_ns, span_ns = fmean(lost_ns), fmean(subject.span_ns for subject in subjects)
     if mean_ns < LEAST_SHARE * span_ns:
         return
-    stretches = [(_longest_exposed(subject), subject) for subject in exposed]
-    place, worst = max(stretches, key=lambda pair: pair[0].end_ns - pair[0].start_ns)
+    worst = max(exposed, key=lambda each: each.longest_exposed_ns[1] - each.longest_exposed_ns[0])
+    place = worst.place(*worst.longest_exposed_ns)
     what, event = _collective_at(worst, place)
     are_many = len(subjects) > 1
     evidence = [
@@ -74,13 +73,6 @@ def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator
     place = place._replace(event=event)
     title, share = "Communication is exposed", mean_ns / span_ns
     yield Finding("exposed_communication", title, mean_ns, share, evidence, advice, place)
-
-
-def _longest_exposed(subject: Subject) -> Place:
-    exposed = subject.parts().exposed_comm
-    exposed = exposed.inside(Coverage.between(subject.scope.start_ns, subject.scope.end_ns))
-    at = int(np.argmax(exposed.length_ns))
-    return subject.place(exposed.start_ns[at], exposed.end_ns[at])
 
 
 def _collective_at(subject: Subject, place: Place) -> tuple[Description, int]:

@@ -58,6 +58,7 @@ class Subject:
     start_ns: int  # the time that is judged
     end_ns: int
     lost_ns: dict[str, int]  # each part, and "stalls" and "launches", which make up "host"
+    longest_exposed_ns: tuple[int, int]  # the start and end of that communication, in the scope
 
     def parts(self) -> Parts:
         return self.scope.trace.summary().parts[self.position]
@@ -104,7 +105,10 @@ def subjects_of(scope: Scope, *, is_only_trace: bool) -> Iterator[Subject]:
         lost_ns["stalls"] = stalls.inside(Coverage.between(start_ns, end_ns)).total_ns
         lost_ns["launches"] = lost_ns["host"] - lost_ns["stalls"]
         breakdown = break_down(scope, [parts])
-        yield Subject(scope, label, position, gpu, breakdown, start_ns, end_ns, lost_ns)
+        exposed = _longest(
+            parts.exposed_comm.inside(Coverage.between(scope.start_ns, scope.end_ns))
+        )
+        yield Subject(scope, label, position, gpu, breakdown, start_ns, end_ns, lost_ns, exposed)
 
 
 def split_waits(host: Coverage, *, is_stall: bool) -> Coverage:
@@ -113,6 +117,13 @@ def split_waits(host: Coverage, *, is_stall: bool) -> Coverage:
     is_kept = (length_ns >= STALL_NS) == is_stall
     start_ns = host.start_ns[is_kept]
     return Coverage.union(start_ns, start_ns + length_ns[is_kept])
+
+
+def _longest(stretches: Coverage) -> tuple[int, int]:
+    if not stretches.total_ns:
+        return 0, 0
+    at = np.argmax(stretches.length_ns)
+    return int(stretches.start_ns[at]), int(stretches.end_ns[at])
 
 
 def _judged_time(scope: Scope, summary: Summary) -> tuple[int, int]:
