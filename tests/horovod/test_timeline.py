@@ -43,8 +43,8 @@ def test_old_and_new_timelines_give_each_tensors_times_and_size(path, epoch_us):
     assert opened.tracks == [
         ("Horovod", "Cycles"),
         ("Horovod", "Operations"),
-        ("fc.… (2)", "weight"),
-        ("fc.… (2)", "bias"),
+        ("fc.weight to bias (2)", "weight"),
+        ("fc.weight to bias (2)", "bias"),
     ]
 
 

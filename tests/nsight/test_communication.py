@@ -54,7 +54,14 @@ def test_each_process_has_its_own_steps(tmp_path):
 
 def test_horovods_requests_are_collectives_with_a_type_and_a_size(tmp_path):
     export = Export()
-    names = ["Allreduce", "GroupedAllreduce", "Allgather", "Broadcast", "Alltoall", "GroupedReducescatter"]
+    names = [
+        "Allreduce",
+        "GroupedAllreduce",
+        "Allgather",
+        "Broadcast",
+        "Alltoall",
+        "GroupedReducescatter",
+    ]
     for turn, name in enumerate(names):
         export.request(turn, 50 - turn, 100 + turn, name=f"Horovod{name}")
     path = export.request(9, None, 1).write(tmp_path / "a")

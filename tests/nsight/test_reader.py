@@ -111,6 +111,12 @@ def test_gpus_that_share_a_cuda_number_are_kept_apart(path):
     assert cells("overlap", masked, "device compute_us") == [(4, 10), (5, 30)]
 
 
+def test_a_sync_lies_on_the_gpu_of_its_context(path):
+    export = Export().kernel("k", 0, 10, device=1, contextId=2)
+    export.work("SYNCHRONIZATION", 0, 12, device=0, contextId=2, syncType=3)
+    assert Opened(export.write(path)).tracks == [("GPU 1", "stream 7")]
+
+
 def test_what_is_odd_or_not_shown_is_counted(path):
     export = Export().nvtx("never popped", 0).nvtx("backwards", 9, 8).nvtx("new", 1, 2, kind=1234)
     export.work("GRAPH_TRACE", 10, 20, graphId=3).add("SCHED_EVENTS", 1, cpu=0)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 _WORD = re.compile(r"[^./_]*[./_]*")
 _HANDLE = re.compile(r"(?<=\.noname\.)[0-9]+")
 _LEAST_LIMIT = 40
+_MOST_CHARACTERS = 20
 
 
 def without_handle(name: str) -> str:
@@ -23,6 +24,16 @@ def group_names(names: list[str]) -> list[tuple[str, list[str]]]:
     groups = [sorted(group, key=place.__getitem__) for group in _split(names, limit) if group]
     groups.sort(key=lambda group: place[group[0]])
     return [(_beginning(group), group) for group in groups]
+
+
+def heading_of(beginning: str, names: list[str]) -> str:
+    """Such as "layers.39 to 20 (100)". A long beginning is cut, since its end tells the most."""
+    first, last = (
+        _WORD.findall(name, len(beginning))[0].rstrip("./_") for name in (names[0], names[-1])
+    )
+    if len(beginning) > _MOST_CHARACTERS:
+        beginning = f"…{beginning[-_MOST_CHARACTERS:]}"
+    return f"{beginning}{first}{f' to {last}' * (last != first)} ({len(names):,})"
 
 
 def _split(names: list[str], limit: int) -> Iterator[list[str]]:

@@ -11,7 +11,7 @@ from tb_plugin.backend.args import DTYPE, FUSED_TENSORS, MESSAGE_BYTES, TENSOR_N
 from tb_plugin.backend.model import NO_STRING, Kind, Process
 from tb_plugin.backend.phases import ACTIVITIES, Phase, collective_of
 from tb_plugin.backend.readers.assembly import Assembly, Track
-from tb_plugin.backend.readers.horovod.groups import group_names, without_handle
+from tb_plugin.backend.readers.horovod.groups import group_names, heading_of, without_handle
 from tb_plugin.backend.readers.horovod.phases import Phases, find_fusions
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets
 from tb_plugin.sampler.sweeps import Intervals, pack_lanes
@@ -69,7 +69,7 @@ def _add_tensor_tracks(assembly: Assembly, tensor_names: list[str], writer: Writ
     names = list(map(without_handle, tensor_names))
     track_of_name = {}
     for position, (beginning, group) in enumerate(group_names(list(dict.fromkeys(names)))):
-        heading = f"{beginning}… ({len(group):,})" if beginning else f"Tensors ({len(group):,})"
+        heading = heading_of(beginning, group)
         for order, name in enumerate(group):
             track = writer.track((_TENSORS_ORDER, writer.order, position), heading, order, name)
             track.name = name.removeprefix(beginning) or name  # the `tid` keeps the whole

@@ -83,9 +83,13 @@ def read_activities(export: Export, assembly: Assembly, places: Places, tally: T
         for numbers, texts in _batches(export, activity):
             records = assembly.add_args(texts)
             is_kept = tally.keep(numbers[:, 0], numbers[:, 1])
-            start_ns, end_ns, owner, device, stream, correlation, code = numbers[is_kept].T
+            start_ns, end_ns, owner, device, context, stream, correlation, code = numbers[is_kept].T
             codes, position = np.unique(code, return_inverse=True)
             names = [assembly.string(name) for name in activity.names(export, codes.tolist())]
+            if activity.kind in GPU_WORK:
+                places.note_work(owner, context, device)
+            elif is_on_device:
+                device = places.devices_of(owner, context, device)
             track = places.streams(owner, device, stream) if is_on_device else places.threads(owner)
             assembly.add(
                 start_ns,
@@ -101,13 +105,13 @@ def read_activities(export: Export, assembly: Assembly, places: Places, tally: T
 
 
 def _batches(export: Export, activity: Activity) -> Iterator[tuple[Ints, list[bytes]]]:
-    """Seven integers for each row, and its args."""
+    """Eight integers for each row, and its args."""
     table = activity.table
     if table not in export.tables:
         return
     integers = (
         f"coalesce({{start}}, {OPEN_END}), coalesce({{end}}, {OPEN_END}), "
-        "coalesce({globalTid}, {globalPid}), {deviceId}, {streamId}, {correlationId}, "
+        "coalesce({globalTid}, {globalPid}), {deviceId}, {contextId}, {streamId}, {correlationId}, "
         f"{activity.name_sql}"
     )
     pairs = [f"""coalesce(',"{key}":' || ({sql}), '')""" for key, sql in activity.args.items()]
@@ -115,7 +119,7 @@ def _batches(export: Export, activity: Activity) -> Iterator[tuple[Ints, list[by
     query = _COLUMN.sub(
         lambda column: export.first_of(table, column[1]),
         f"""SELECT max(place), group_concat(integers), group_concat(args, char(30)) FROM (
-            SELECT rowid AS place, printf('%d,%d,%d,%d,%d,%d,%d', {integers}) AS integers,
+            SELECT rowid AS place, printf('%d,%d,%d,%d,%d,%d,%d,%d', {integers}) AS integers,
                 {args} AS args
             FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?)""",
     )
@@ -124,5 +128,5 @@ def _batches(export: Export, activity: Activity) -> Iterator[tuple[Ints, list[by
         place, numbers, texts = export.connection.execute(query, (place, BATCH_ROWS)).fetchone()
         if place is None:
             return
-        rows = np.fromstring(numbers, np.int64, sep=",").reshape(-1, 7)
+        rows = np.fromstring(numbers, np.int64, sep=",").reshape(-1, 8)
         yield rows, (texts or b"").split(b"\x1e")

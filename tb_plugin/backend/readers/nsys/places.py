@@ -38,6 +38,7 @@ class Places:
         self._domains: dict[tuple[int, str], int] = {}
         self._processes: dict[int, int] = {}
         self._events_on: defaultdict[int, Counter[int]] = defaultdict(Counter)
+        self._device_of_context: dict[tuple[int, int], int] = {}
         self._members: dict[tuple[int, int | None], int] = {}
         self._ranks: dict[int, int] = {}
         self._process_names = {
@@ -63,17 +64,26 @@ class Places:
         return self._domains[process, name]
 
     def streams(self, global_pid: Ints, device: Ints, stream: Ints) -> Ints:
-        process = _each_distinct(global_pid >> TID_BITS, self._number)
-        keys = process << 44 | (device & 0xFFF) << 32 | stream & _NO_STREAM
-        _, first, position = np.unique(keys, return_index=True, return_inverse=True)
-        tracks = []
-        for row, count in zip(first.tolist(), np.bincount(position).tolist(), strict=True):
-            key = _Stream(int(global_pid[row]) >> TID_BITS, int(device[row]), int(stream[row]))
-            if key not in self._streams:
+        distinct, position = self._distinct(global_pid, device, stream)
+        keys = list(map(_Stream._make, distinct))
+        for key in keys:
+            if key not in self._streams:  # `name_tracks` fills it in
                 self._streams[key] = self._assembly.add_track(Track((), Process(""), (), ""))
-            self._events_on[key.process][key.device] += count
-            tracks.append(self._streams[key])
-        return np.array(tracks, np.int32)[position]
+        return np.array([self._streams[key] for key in keys], np.int32)[position]
+
+    def note_work(self, global_pid: Ints, context: Ints, device: Ints) -> None:
+        distinct, position = self._distinct(global_pid, device, context)
+        for (process, gpu, own), count in zip(
+            distinct, np.bincount(position).tolist(), strict=True
+        ):
+            self._events_on[process][gpu] += count
+            self._device_of_context[process, own] = gpu
+
+    def devices_of(self, global_pid: Ints, context: Ints, device: Ints) -> Ints:
+        """A sync's own `deviceId` can be 0 whatever its GPU, so its context's work decides."""
+        distinct, position = self._distinct(global_pid, device, context)
+        known = self._device_of_context
+        return np.array([known.get((p, own), gpu) for p, gpu, own in distinct], np.int64)[position]
 
     def correlations(self, global_id: Ints, correlation: Ints) -> Ints:
         """Each process counts its own."""
@@ -130,6 +140,15 @@ class Places:
         pairs = {(device, gpu) for (_, device), gpu in physical.items()}
         is_ambiguous = len(pairs) > len({device for device, _ in pairs})
         return physical if is_ambiguous else {key: key[1] for key in physical}
+
+    def _distinct(self, global_pid: Ints, device: Ints, own: Ints) -> tuple[list[list[int]], Ints]:
+        """Each distinct process, device and stream or context, and each row's place among them."""
+        process = global_pid >> TID_BITS
+        keys = (
+            _each_distinct(process, self._number) << 44 | (device & 0xFFF) << 32 | own & _NO_STREAM
+        )
+        _, first, position = np.unique(keys, return_index=True, return_inverse=True)
+        return np.column_stack([process[first], device[first], own[first]]).tolist(), position
 
     def _number(self, process: int) -> int:
         return self._processes.setdefault(process, len(self._processes))

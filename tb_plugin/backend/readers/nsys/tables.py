@@ -106,6 +106,7 @@ ACTIVITIES = (
     Activity(
         f"{_CUPTI}MEMSET", Kind.MEMSET, "CUDA memset", "coalesce({memKind}, 7)", _of_memsets, _SIZED
     ),
+    # After all GPU work, which says where each context is.
     Activity(
         f"{_CUPTI}SYNCHRONIZATION", Kind.GPU_SYNC, "CUDA sync", "{syncType}", _of_syncs, _ON_DEVICE
     ),

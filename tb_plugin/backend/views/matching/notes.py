@@ -61,8 +61,8 @@ def _of_matches(matches: list[Match]) -> list[str]:
         )
     if any(what.is_request for what in inferred):
         notes.append(
-            "A range from an enqueue to its completion holds negotiation and queueing too. Where "
-            "several wait at the same time, that time counts once."
+            "A range from an enqueue to its completion holds negotiation and queueing too, and "
+            "overlaps others. Time in which several wait counts once against the late rank."
         )
     if partial := sum(map(_lacks_members, matches)):
         notes.append(
