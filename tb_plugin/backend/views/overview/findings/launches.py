@@ -63,4 +63,4 @@ def _kernel_durations_ns(subject: Subject, start_ns: int, end_ns: int) -> Ints:
     events, work = trace.events, subject.work(trace)
     kernels = work[events.kind[work] == Kind.KERNEL]
     at_ns = events.start_ns[kernels]
-    return events.duration_ns.take(kernels[(at_ns >= start_ns) & (at_ns < end_ns)])
+    return np.compress((at_ns >= start_ns) & (at_ns < end_ns), events.duration_ns[kernels])

@@ -66,7 +66,8 @@ def _only_catch_up(subject: Subject, excess_ns: Floats) -> Bools:
     before_ns = prefix_sums(events.duration_ns[work[order]])
     idle_ns = found.span_ns - sum(found.parts_ns[name] for name in BUSY_PARTS)
     own_ns = idle_ns + before_ns[stop] - before_ns[first]
-    return np.less(own_ns - np.median(own_ns[found.is_full]), excess_ns / 2)
+    catches_up: Bools = own_ns - np.median(own_ns[found.is_full]) < excess_ns / 2
+    return catches_up
 
 
 def _finding(subject: Subject, excess_ns: Floats, *, is_one_of_many: bool) -> Finding:
