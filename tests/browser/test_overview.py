@@ -53,8 +53,9 @@ def test_a_finding_leads_to_its_event(open_tab, server):
 
 def test_a_rank_and_a_step_can_be_chosen(open_tab, server):
     tab = overview(open_tab, server, "job")
-    shares = tab.frame.locator(".shares p")
+    shares = tab.frame.locator(".step-parts p")
     expect(shares.filter(has_text="DataLoader")).to_contain_text("100 µs")
+    assert len({shares.nth(line).bounding_box()["x"] for line in range(3)}) == 1  # one to a line
     tab.frame.get_by_role("button", name="Rank 1 · 1 ms").click()
     expect(shares.filter(has_text="DataLoader")).to_contain_text("200 µs")
     expect(tab.frame.locator(".figures")).to_contain_text("Rank 1")
@@ -64,7 +65,7 @@ def test_a_rank_and_a_step_can_be_chosen(open_tab, server):
 
 def test_the_longest_of_many_steps_is_drawn(open_tab, server):
     tab = overview(open_tab, server, "long")
-    expect(tab.frame.locator(".stacks button")).to_have_count(200)
+    expect(tab.frame.locator(".step-bars button")).to_have_count(200)
     expect(tab.frame.get_by_role("button", name="Step 301 · 5 ms")).to_be_visible()
     expect(tab.frame.locator(".findings h3")).to_have_text(["Step 301 is an outlier"])
 

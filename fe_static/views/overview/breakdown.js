@@ -10,7 +10,7 @@ import { PARTS } from "./parts.js";
 /** @import {Column, TableRow} from "../../types.js" */
 /** @import {Chart, Context} from "../page.js" */
 
-const MOST_RANKS_DRAWN = 200;
+const MOST_RANKS_DRAWN = 100;
 
 /** @type {Chart} */
 export async function breakdownCharts(context) {
@@ -37,7 +37,7 @@ export async function breakdownCharts(context) {
       ),
     means.rows.length > 1 && ranksPanel(context, means.rows),
   ];
-  return [element("div", { className: "panels" }, ...panels)];
+  return [element("div", { className: "step-charts" }, ...panels)];
 }
 
 /** @param {string} title @param {string} caption @param {Node} content */
@@ -67,7 +67,7 @@ function shares(mean, columns) {
       ),
     ];
   });
-  return element("div", { className: "shares" }, ...lines);
+  return element("div", { className: "step-parts" }, ...lines);
 }
 
 /** @param {Context} context @param {TableRow[]} means */

@@ -52,10 +52,10 @@ export function columnChart(rows, { total, name, tick, pick, isChosen }) {
   });
   const scale = [longestUs, longestUs / 2].map((us) => element("span", {}, formatValue(us, "us")));
   const plot = element("div", { onpointerleave: () => tooltip.hide() }, ...bars);
-  plot.className = rows.length > MOST_SPACED ? "stacks" : "stacks spaced";
+  plot.className = rows.length > MOST_SPACED ? "step-bars" : "step-bars spaced";
   return element(
     "div",
-    { className: "columns" },
+    { className: "step-columns" },
     element("div", { className: "scale" }, ...scale, element("span", {}, "0")),
     plot,
     tooltip.root,

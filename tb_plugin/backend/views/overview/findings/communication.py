@@ -68,7 +68,7 @@ def find_exposed(subjects: list[Subject], stragglers: list[Finding]) -> Iterator
         evidence.append(
             f"On {least} it is only {say_duration(min(lost_ns))}, so much of it may be waiting."
         )
-    advice = "Fix the straggler first. " * bool(stragglers)
+    advice = "The straggler causes part of this. " * bool(stragglers)
     advice += _ADVICE.get(what.collective or "", _ANY_ADVICE)
     place = place._replace(event=event)
     title, share = "Communication is exposed", mean_ns / span_ns
