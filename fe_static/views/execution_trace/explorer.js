@@ -21,7 +21,10 @@ export class Explorer {
   /** @param {Context} context @param {Opened} opened */
   constructor(context, opened) {
     this.#context = context;
-    this.#tree = new Tree(context.parameters, opened.measures, (id) => this.select(id, false));
+    this.#tree = new Tree(context.parameters, opened.measures, {
+      select: (id) => this.select(id, false),
+      reveal: (id) => this.select(id),
+    });
     this.root = element("div", { className: "et-explorer" }, this.#tree.root, this.#details);
   }
 

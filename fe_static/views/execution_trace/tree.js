@@ -11,6 +11,7 @@ import { nodeName } from "./names.js";
 /**
  * The loaded run of a node's children, or of a search's matches.
  * @typedef {Listing & {first: number, query: Parameters}} Branch
+ * @typedef {Record<"select" | "reveal", (id: number) => void>} Actions
  * @typedef {"host_ns" | "host_self_ns" | "device_ns"} TimeKey
  */
 
@@ -28,7 +29,7 @@ export class Tree {
   #count = element("span", { className: "caption", role: "status" });
   #rows = element("div", { className: "et-rows", role: "tree", ariaLabel: "Nodes", tabIndex: 0 });
   #parameters;
-  #onSelect;
+  #actions;
   /** @type {Branch | null} */
   #top = null;
   /** @type {Branch | null} */
@@ -41,10 +42,10 @@ export class Tree {
   /** @type {[TimeKey, string][]} */
   #times = [];
 
-  /** @param {Parameters} parameters @param {string[]} measures @param {(id: number) => void} onSelect */
-  constructor(parameters, measures, onSelect) {
+  /** @param {Parameters} parameters @param {string[]} measures @param {Actions} actions */
+  constructor(parameters, measures, actions) {
     this.#parameters = parameters;
-    this.#onSelect = onSelect;
+    this.#actions = actions;
     if (measures.includes("host")) this.#times.push(["host_ns", "Host"], ["host_self_ns", "Self"]);
     if (measures.includes("device")) this.#times.push(["device_ns", "Device"]);
     let timer = 0;
@@ -112,6 +113,7 @@ export class Tree {
     if (search !== this.#search.value.trim()) return;
     this.#matches = matches;
     this.#rows.scrollTop = 0;
+    if (!search && this.#selected !== null) this.#actions.reveal(this.#selected);
   }
 
   /** @param {Outline} node */
@@ -199,7 +201,7 @@ export class Tree {
       row.ariaSelected = `${row.id === `node-${id}`}`;
     }
     this.#scrollToSelected(false);
-    this.#onSelect(id);
+    this.#actions.select(id);
   }
 
   /** It scrolls the tree alone, and never the page. @param {boolean} isCentred if out of sight */
