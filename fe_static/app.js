@@ -81,7 +81,7 @@ export class App {
     const { runs, scanning, logdirs } = this.#known;
     const { run, trace } = locate(runs);
     const named = readUrlState("view") ?? "";
-    const usual = trace || !run ? FIRST_VIEW : "plan";
+    const usual = trace || !run ? FIRST_VIEW : (run.first_view ?? "plan");
     const view = named === TIMELINE || Object.hasOwn(PAGES, named) ? named : usual;
     if (run && isOnScreen()) writeUrlState({ run: run.name, trace: trace?.id ?? null });
     this.#toolbar.update(runs, run, trace, view);

@@ -14,7 +14,7 @@
  * @property {number} progress
  * @property {string | null} error
  *
- * @typedef {{name: string, traces: TraceEntry[]}} Run
+ * @typedef {{name: string, traces: TraceEntry[], first_view?: string}} Run
  * @typedef {{runs: Run[], scanning: boolean, logdirs: string[], notices: string[]}} RunsReply
  * @typedef {Pick<TraceEntry, "state" | "progress" | "error">} IndexStatus
  */

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from werkzeug import Request, Response
 
 from tb_plugin.backend.catalog import Catalog, Entry
-from tb_plugin.backend.discovery import printable
+from tb_plugin.backend.discovery import find_files, printable
+from tb_plugin.backend.readers.execution_trace import looks_like_execution_trace
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.frontend.http import NotFoundError, json_reply, text_parameter
 
@@ -59,12 +60,20 @@ def serve_runs(catalog: Catalog, notices: list[str], _: Request) -> Response:
     catalog.index_in_background([entry for run in runs.values() for entry in run])
     return json_reply(
         {
-            "runs": [{"name": name, "traces": _traces(catalog, run)} for name, run in runs.items()],
+            "runs": [_describe(catalog, name, run) for name, run in runs.items()],
             "scanning": not catalog.has_scanned,
             "logdirs": [printable(logdir.path) for logdir in catalog.logdirs],
             "notices": [printable(notice) for notice in notices],
         }
     )
+
+
+def _describe(catalog: Catalog, name: str, run: list[Entry]) -> dict[str, Any]:
+    described: dict[str, Any] = {"name": name, "traces": _traces(catalog, run)}
+    place = catalog.places.get(name)
+    if not run and place and find_files([place.folder], looks_like_execution_trace):
+        described["first_view"] = "execution_trace"
+    return described
 
 
 def _traces(catalog: Catalog, run: list[Entry]) -> list[dict[str, Any]]:
