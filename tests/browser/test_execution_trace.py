@@ -60,12 +60,11 @@ def test_the_tree_the_drawing_and_the_timeline_lead_to_each_other(open_run):
     producers = tab.frame.get_by_role("group", name="Producers").get_by_role("button")
     expect(producers).to_have_text(["aten::left[4] · 5 µs", "aten::right[6] · 300 µs"])
 
-    tab.frame.get_by_role("button", name="Show on the timeline").click()
-    expect(tab.details.locator("h2")).to_have_text("aten::join")
-    tab.details.get_by_role("button", name="kernel of aten::join").click()
-    expect(tab.details.locator("h2")).to_contain_text("kernel of")
-    tab.details.get_by_role("button", name="Node 8").click()
-    expect_selected(tab, "aten::join")
+    for button, name in (("Show on the timeline", "aten::join"), ("kernel of", "kernel of")):
+        tab.frame.get_by_role("region", name="Node").get_by_role("button", name=button).click()
+        expect(tab.details.locator("h2")).to_contain_text(name)
+        tab.details.get_by_role("button", name="Node 8").click()
+        expect_selected(tab, "aten::join")
     assert "profiler_node=8" in tab.page.url
 
 
@@ -77,7 +76,8 @@ def test_the_longest_path_follows_its_measure_and_the_graph_downloads(open_run):
     expect_selected(tab, "aten::right")
     tab.choose("By", "Host time")
     expect(path).to_contain_text("takes 90 µs on the host")
-    expect(tab.cells("By operator and shape", "Device self").first).to_have_text("300 µs")
+    totals = tab.section("By operator and shape").last.locator("tbody tr").first.locator("td")
+    expect(totals).to_contain_text(["aten::right", "1", "20 µs", "300 µs", "float", "[2]"])
     with tab.page.expect_download() as download:
         path.get_by_role("button", name="GraphML").click()
     assert nx.read_graphml(download.value.path()).graph["measure"] == "host"

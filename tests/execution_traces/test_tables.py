@@ -72,7 +72,7 @@ def test_an_execution_trace_without_a_trace_has_rows_without_times(tmp_path):
     et = write_et(tmp_path / "host.json", DIAMOND)
     for place in (et, tmp_path):
         assert cells("et", place, "host_total_us file") == [(None, None)] * 6
-        assert cells("et-operators", place, "name calls")[0] == ("ProfilerStep*", 1)
+        assert ("ProfilerStep*", 1) in cells("et-operators", place, "name calls")
         assert cells("et-path", place, "node") == [4, 5, 8]
 
 

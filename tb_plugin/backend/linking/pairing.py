@@ -49,6 +49,11 @@ class Pairer:
                 self._by_pid[pid].append(trace)
         self._et_folders = {et.parent for et in ets}
         self._shortlists = {et: self._of_its_process(et) for et in ets}
+        # Where `eg_1` has rank 1 for its number, `eg_0` is no second execution trace of that rank.
+        ranked = {t for traces, by in self._shortlists.values() if "rank" in by for t in traces}
+        for et, (traces, evidence) in self._shortlists.items():
+            if len(evidence) == 1 and _LAST_NUMBER.search(_stem(et)):
+                traces[:] = [trace for trace in traces if trace not in ranked]
         taken = {trace for traces, _ in self._shortlists.values() for trace in traces}
         self._free = [trace for trace in self._traces if trace not in taken]
 
