@@ -45,10 +45,12 @@ def test_kernels_belong_to_the_range_round_their_launch_in_their_own_process(pat
                 "Sequence number": 3,
                 "op_id": 9,
                 "Input Dims": [[2, 3], []],
-                "input_op_ids": "[(4,0), (0,-1)]",
+                "input_op_ids": [[4, 0], [0, -1]],
             },
         ),
         ("batch, seq = long", "batch, seq = long", {}),
+        ("aten::add, sizes = [[2]]", "aten::add", {"Input Dims": [[2]]}),
+        ("", "unnamed", {}),
         (b'bad \xff "name"\n', 'bad \ufffd "name"\n', {}),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.model import Identity, TraceColumns
 from tb_plugin.backend.readers.assembly import Assembly
-from tb_plugin.backend.readers.nsys.activities import Tally, read_activities
+from tb_plugin.backend.readers.nsys.activities import read_activities
 from tb_plugin.backend.readers.nsys.database import SQLITE_MAGIC, is_packed, open_export
 from tb_plugin.backend.readers.nsys.horovod_ranges import add_horovod_ranges
 from tb_plugin.backend.readers.nsys.nvtx import NvtxReader
@@ -17,6 +17,7 @@ from tb_plugin.backend.readers.nsys.session import (
     find_metadata,
     find_ranks,
 )
+from tb_plugin.backend.readers.nsys.tally import Tally
 from tb_plugin.backend.readers.spill import Scratch
 
 __all__ = ["is_named_as_report", "is_report", "peek", "read", "recognises"]
@@ -54,14 +55,14 @@ def peek(path: Path, head: bytes) -> Identity:
 
 def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> TraceColumns:
     with open_export(path, scratch) as export:
+        export.index_strings()
         assembly, identity = Assembly(scratch), find_identity(export)
         places, tally = Places(export, assembly), Tally(export, on_progress)
         read_activities(export, assembly, places, tally)
         nvtx = NvtxReader(export, assembly, places, tally)
         nvtx.read()
-        ranks = find_ranks(export)
-        places.name_tracks(ranks)
-        add_horovod_ranges(assembly, places, nvtx.horovod_ranges())
+        places.name_tracks(find_ranks(export))
+        add_horovod_ranges(assembly, places, nvtx.horovod_ranges)
         return assembly.finish(
             clock_ns(export),
             find_metadata(export),

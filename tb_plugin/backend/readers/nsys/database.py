@@ -1,19 +1,25 @@
 """An export, opened read-only. Tables exist only when they have data, and columns vary."""
 
+import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.readers.source import open_source
 from tb_plugin.backend.readers.spill import Scratch
+from tb_plugin.sampler.arrays import Ints
 
 SQLITE_MAGIC = b"SQLite format 3\0"
+BATCH_ROWS = 1 << 14
 
+_COLUMN = re.compile(r"\{(\w+)\}")
 _OWN_TABLES = ("StringIds", "CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS")
 
 
@@ -35,9 +41,41 @@ class Export:
             self._columns[table] = {decode(name) for (name,) in found if table in self.tables}
         return self._columns[table]
 
-    def first_of(self, table: str, *columns: str) -> str:
-        """SQL for the first of the columns that the table has, or else NULL."""
-        return next((f'"{name}"' for name in columns if name in self.columns(table)), "NULL")
+    def query(self, table: str, sql: str, *parameters: int) -> sqlite3.Cursor:
+        """In `sql`, `{column}` is that column of the table, or NULL where it has none."""
+        known = self.columns(table)
+        sql = _COLUMN.sub(lambda found: f'"{found[1]}"' if found[1] in known else "NULL", sql)
+        return self.connection.execute(sql, parameters)
+
+    def batches(
+        self, table: str, integers: Sequence[str], text: str, where: str = "1"
+    ) -> Iterator[tuple[Ints, bytes]]:
+        """Rows of integers, with 0 for NULL, and their texts, each ending in NUL.
+
+        SQLite joins a batch into two strings, which is several times faster than fetching rows.
+        """
+        if table not in self.tables:
+            return
+        sql = f"""SELECT max(place), group_concat(integers), group_concat(line, '') FROM (
+            SELECT rowid AS place, printf('%s', {text}) || char(0) AS line,
+                printf('{",".join(["%d"] * len(integers))}', {", ".join(integers)}) AS integers
+            FROM {table} WHERE rowid > ? AND {where} ORDER BY rowid LIMIT ?)"""
+        place = -(2**63)
+        while (found := self.query(table, sql, place, BATCH_ROWS).fetchone())[0] is not None:
+            place, numbers, texts = found
+            yield np.fromstring(numbers, np.int64, sep=",").reshape(-1, len(integers)), texts
+
+    def index_strings(self) -> None:
+        """Nsight keys StringIds by id. A copy that some tool made may not, or may lack it."""
+        keys = "SELECT 1 FROM pragma_table_info('StringIds') WHERE name = 'id' AND pk"
+        if not self.connection.execute(keys).fetchone():
+            # A temporary table is in memory, and hides the file's own of that name.
+            self.connection.execute("PRAGMA temp_store = MEMORY")
+            self.connection.execute("CREATE TEMP TABLE StringIds (id INTEGER PRIMARY KEY, value)")
+            if "StringIds" in self.tables:
+                self.connection.execute(
+                    "INSERT OR IGNORE INTO temp.StringIds SELECT id, value FROM main.StringIds"
+                )
 
     def count(self, table: str) -> int:
         if table not in self.tables:
@@ -49,8 +87,8 @@ class Export:
         """All of a small table, with text decoded. None stands for a missing column."""
         if table not in self.tables:
             return []
-        chosen = ", ".join(self.first_of(table, name) for name in columns)
-        found = self.connection.execute(f"SELECT {chosen} FROM {table} WHERE {where}")
+        chosen = ", ".join(f"{{{name}}}" for name in columns)
+        found = self.query(table, f"SELECT {chosen} FROM {table} WHERE {where}")
         return [tuple(decode(v) if isinstance(v, bytes) else v for v in row) for row in found]
 
     def strings(self, ids: Iterable[int]) -> list[str | None]:

@@ -1,54 +1,64 @@
 """NVTX ranges and marks, with their domains, registered strings and payloads."""
 
-import re
-from collections.abc import Iterator
+from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from tb_plugin.backend.args import INPUT_SHAPES, SEQUENCE_NUMBER
 from tb_plugin.backend.model import Kind
 from tb_plugin.backend.readers.assembly import OPEN_END, Assembly
-from tb_plugin.backend.readers.nsys import activities
 from tb_plugin.backend.readers.nsys.database import Export, decode
 from tb_plugin.backend.readers.nsys.horovod_ranges import DOMAINS, HorovodRanges, guess_domain
 from tb_plugin.backend.readers.nsys.payloads import Payloads
 from tb_plugin.backend.readers.nsys.places import Places
 from tb_plugin.backend.readers.nsys.session import TID_BITS
 from tb_plugin.backend.readers.nsys.tables import NVTX
+from tb_plugin.backend.readers.nsys.tally import Tally
+from tb_plugin.backend.readers.nsys.torch_names import split_messages
+from tb_plugin.sampler.arrays import Bools, Ints
 
 # Each second type is that of an imported NVTXT file.
 _MARKS, _PUSH_POP, _START_END = (34, 65), (59, 70), (60, 71)
 _CATEGORY_NAME, _THREAD_NAME, _DOMAIN_NAME = 33, 39, 75
-_OTHER_NAMES = (64, 72, 73, 74, 76, 97, 98, 99)
-_NUMBER_COLUMNS = (
-    *("int64Value", "uint64Value", "int32Value", "uint32Value", "doubleValue", "floatValue"),
+_NAMING = (_CATEGORY_NAME, _THREAD_NAME, _DOMAIN_NAME, 64, 72, 73, 74, 76, 97, 98, 99)
+
+# `{column}` is that column, or NULL where the table lacks it.
+_TYPE = f"coalesce({{eventType}}, {_PUSH_POP[0]})"
+_MESSAGE = "coalesce({text}, (SELECT value FROM StringIds WHERE id = {textId}))"
+_JSON = "coalesce({jsonText}, (SELECT value FROM StringIds WHERE id = {jsonTextId}))"
+_NUMBER = (
+    "coalesce({int64Value}, {uint64Value}, {int32Value}, {uint32Value}, {doubleValue}, "
+    "{floatValue}) + 0"
 )
-# What torch.autograd.profiler.emit_nvtx appends to an operator's name.
-_TORCH_TAIL = re.compile(
-    rb", (?=(?:seq|op_id|sizes) = )(?:seq = (0|[1-9][0-9]*))?(?:(?:, )?op_id = ([1-9][0-9]*))?"
-    rb"(?:(?:, )?sizes = (\[[][0-9, -]*\]))?(?:, input_op_ids = (\[[0-9(), -]*\]))?$"
-)
-_TORCH_ARGS = tuple(
-    form.encode()
-    for form in (
-        f'"{SEQUENCE_NUMBER.keys[0]}":%b',
-        '"op_id":%b',
-        f'"{INPUT_SHAPES.keys[-1]}":%b',
-        '"input_op_ids":"%b"',
-    )
+_HAS_PAYLOAD = f"coalesce({_NUMBER}, nullif({{category}}, 0), {_JSON}, {{binaryData}}) IS NOT NULL"
+_INTEGERS = (
+    "rowid",
+    f"coalesce({{start}}, {OPEN_END})",
+    f"coalesce({{end}}, {OPEN_END})",
+    _TYPE,
+    "{globalTid}",
+    "{domainId}",
+    f"{_TYPE} IN {_START_END} AND {{endGlobalTid}} != {{globalTid}}",
+    _HAS_PAYLOAD,
 )
 
 
-class _Row(NamedTuple):
-    start_ns: int
-    end_ns: int
-    type: int
-    global_tid: int
-    is_off_thread: int
-    domain: int
-    text: bytes
+class _Batch(NamedTuple):
+    """The columns of `_INTEGERS`."""
+
+    rowid: Ints
+    start_ns: Ints
+    end_ns: Ints
+    type: Ints
+    global_tid: Ints
+    domain: Ints
+    ends_elsewhere: Ints
+    has_payload: Ints
+
+
+class _Payload(NamedTuple):
     category: int | None
     number: int | float | None
     json: bytes | None
@@ -56,140 +66,130 @@ class _Row(NamedTuple):
 
 
 class NvtxReader:
-    def __init__(
-        self, export: Export, assembly: Assembly, places: Places, tally: activities.Tally
-    ) -> None:
+    def __init__(self, export: Export, assembly: Assembly, places: Places, tally: Tally) -> None:
         self._export, self._assembly, self._places, self._tally = export, assembly, places, tally
-        self._payloads = Payloads(export)
-        self._horovod = HorovodRanges()
+        self.horovod_ranges = HorovodRanges()  # kept back, to be laid out by tensor
+        self._blobs = Payloads(export)
         self._domains: dict[tuple[int, int], str] = {}
         self._categories: dict[tuple[int, int, int | None], str] = {}
-        self._names: dict[bytes, int] = {}
-
-    def horovod_ranges(self) -> HorovodRanges:
-        """Kept back, to be laid out by tensor."""
-        return self._horovod
+        self._name = cache(lambda text: assembly.string(decode(text) or "unnamed"))
 
     def read(self) -> None:
         if NVTX not in self._export.tables:
             return
-        naming = (_CATEGORY_NAME, _THREAD_NAME, _DOMAIN_NAME, *_OTHER_NAMES)
-        for rows in self._batches(f"IN {naming}"):
-            for row in rows:
-                self._note_name(row)
-        for rows in self._batches(f"NOT IN {naming}"):
-            known = [row for row in rows if row.type in (*_MARKS, *_PUSH_POP, *_START_END)]
-            self._tally.oddities["unknown"] += len(rows) - len(known)
-            if known:
-                self._add(known)
+        self._read_names()
+        for integers, messages in self._export.batches(NVTX, _INTEGERS, _MESSAGE):
+            self._add(_Batch(*integers.T), messages)
+            self._tally.advance(len(integers))
 
-    def _note_name(self, row: _Row) -> None:
-        process, name = row.global_tid >> TID_BITS, decode(row.text)
-        if row.type == _DOMAIN_NAME and name:
-            self._domains[process, row.domain] = name
-        elif row.type == _CATEGORY_NAME:
-            self._categories[process, row.domain, row.category] = name
-        elif row.type == _THREAD_NAME:
-            self._places.thread_names[row.global_tid] = name
+    def _read_names(self) -> None:
+        integers = _TYPE, "{globalTid}", "{domainId}", "{category}"
+        for rows, texts in self._export.batches(NVTX, integers, _MESSAGE, f"{_TYPE} IN {_NAMING}"):
+            named = zip(rows.tolist(), decode(texts).split("\0"), strict=False)
+            for (kind, global_tid, domain, category), name in named:
+                if kind == _DOMAIN_NAME and name:
+                    self._domains[global_tid >> TID_BITS, domain] = name
+                elif kind == _CATEGORY_NAME:
+                    self._categories[global_tid >> TID_BITS, domain, category] = name
+                elif kind == _THREAD_NAME:
+                    self._places.thread_names[global_tid] = name
 
-    def _add(self, rows: list[_Row]) -> None:
-        start_ns, end_ns, types = np.array([row[:3] for row in rows], np.int64).T
-        is_mark = np.isin(types, _MARKS)
-        end_ns = np.where(is_mark, start_ns, end_ns)
-        is_kept = self._tally.keep(start_ns, end_ns, is_mark)
-        kept, placed, texts = [], [], []
-        for position in np.flatnonzero(is_kept).tolist():
-            row = rows[position]
-            process, domain = row.global_tid >> TID_BITS, self._domain(row)
-            if domain in DOMAINS and row.type not in _MARKS:
-                self._horovod.add(process, domain, row.start_ns, row.end_ns, row.text, row.number)
-                continue
-            tail = _TORCH_TAIL.search(row.text)
-            name = self._name(row.text[: tail.start()] if tail else row.text)
-            kind, track = Kind.ANNOTATION, self._places.thread(row.global_tid)
-            if row.type in _MARKS:
-                kind = Kind.INSTANT
-            elif row.is_off_thread:  # so it holds nothing that its first thread goes on to do
-                kind, track = Kind.OTHER, self._places.domain(process, f"{domain} ranges")
-            elif tail:
-                kind = Kind.OPERATOR
-            kept.append(position)
-            placed.append((kind, track, name, self._assembly.string(domain)))
-            texts.append(self._args(row, tail, name))
-        kinds, tracks, names, categories = np.array(placed, np.int32).reshape(-1, 4).T
+    def _add(self, batch: _Batch, messages: bytes) -> None:
+        names, tails, args = split_messages(messages)
+        is_mark = np.isin(batch.type, _MARKS)
+        end_ns = np.where(is_mark, batch.start_ns, batch.end_ns)
+        is_kept = is_mark | np.isin(batch.type, _PUSH_POP + _START_END)
+        self._tally.oddities["unknown"] += int((~is_kept & ~np.isin(batch.type, _NAMING)).sum())
+        is_kept[is_kept] = self._tally.keep(
+            batch.start_ns[is_kept], end_ns[is_kept], is_mark[is_kept]
+        )
+
+        domain, payloads = self._name_domains(batch, names), self._read_payloads(batch)
+        of_horovod = is_kept & ~is_mark & np.isin(domain, list(map(self._assembly.string, DOMAINS)))
+        self._keep_back(batch, of_horovod, domain, names, payloads)
+        is_kept &= ~of_horovod
+        for row in filter(is_kept.__getitem__, payloads):
+            more = orjson.dumps(self._payload_args(batch, row, payloads[row], decode(names[row])))
+            args[row] = args[row][:-1] + b"," * bool(tails[row] and more != b"{}") + more[1:]
+
+        kind = np.where(np.fromiter(map(bool, tails), bool), Kind.OPERATOR, Kind.ANNOTATION)
+        kind[is_mark] = Kind.INSTANT
+        track = self._places.threads(batch.global_tid)
+        # Such a range holds nothing that its first thread goes on to do.
+        for row in np.flatnonzero(is_kept & (batch.ends_elsewhere > 0)).tolist():
+            process, name = (
+                int(batch.global_tid[row]) >> TID_BITS,
+                self._assembly.strings[domain[row]],
+            )
+            kind[row], track[row] = Kind.OTHER, self._places.domain(process, f"{name} ranges")
         self._assembly.add(
-            start_ns[kept],
-            end_ns=end_ns[kept],
-            kind=kinds,
-            track=tracks,
-            name=names,
-            category=categories,
-            record=self._assembly.add_args(texts),
+            batch.start_ns[is_kept],
+            end_ns=end_ns[is_kept],
+            kind=kind[is_kept],
+            track=track[is_kept],
+            name=np.fromiter(map(self._name, compress(names, is_kept.tolist())), np.int32),
+            category=domain[is_kept],
+            record=self._assembly.add_args(args)[is_kept],
         )
 
-    def _domain(self, row: _Row) -> str:
+    def _name_domains(self, batch: _Batch, names: list[bytes]) -> Ints:
         """The row that names a domain is missing from a report that was cut to a time range."""
-        if not row.domain:
-            return "NVTX"
-        if name := self._domains.get((row.global_tid >> TID_BITS, row.domain)):
-            return name
-        guess = guess_domain(row.text) if row.type in _START_END else None
-        return guess or f"NVTX domain {row.domain}"
+        string = self._assembly.string
+        domain = np.full(len(names), string("NVTX"))
+        rows = np.flatnonzero(batch.domain)
+        owners = np.column_stack([batch.global_tid >> TID_BITS, batch.domain, batch.type])[rows]
+        for row, (process, number, kind) in zip(rows.tolist(), owners.tolist(), strict=True):
+            name = self._domains.get((process, number))
+            if name is None and kind in _START_END:
+                name = guess_domain(names[row])
+            domain[row] = string(name or f"NVTX domain {number}")
+        return domain
 
-    def _name(self, text: bytes) -> int:
-        if (name := self._names.get(text)) is None:
-            name = self._names[text] = self._assembly.string(decode(text) or "unnamed")
-        return name
-
-    def _args(self, row: _Row, tail: re.Match[bytes] | None, name: int) -> bytes:
-        found = zip(_TORCH_ARGS, tail.groups(), strict=True) if tail else ()
-        parts = [form % value for form, value in found if value]
-        if row.category or row.number is not None or row.json or row.blob:
-            parts.append(orjson.dumps(self._payload(row, self._assembly.strings[name]))[1:-1])
-        return b"{%b}" % b",".join(parts) if parts else b""
-
-    def _payload(self, row: _Row, name: str) -> dict[str, Any]:
-        args: dict[str, Any] = {}
-        if row.category:
-            key = row.global_tid >> TID_BITS, row.domain, row.category
-            args["category"] = self._categories.get(key, row.category)
-        if row.number is not None:
-            args["payload"] = row.number
-        if row.json:
-            try:
-                args["json"] = orjson.loads(row.json)
-            except orjson.JSONDecodeError:
-                args["json"] = decode(row.json)
-        if row.blob:
-            fields = self._payloads.decode(row.blob, name)
-            self._tally.oddities["payload"] += fields is None
-            args |= fields or {"binary": decode(row.blob) if row.blob.isalnum() else row.blob.hex()}
-        return args
-
-    def _batches(self, of_types: str) -> Iterator[list[_Row]]:
-        export = self._export
-
-        def column(name: str, as_type: str = "INTEGER") -> str:
-            found = export.first_of(NVTX, name)
-            return found if found == "NULL" else f"CAST(event.{found} AS {as_type})"
-
-        strings = "StringIds" if "StringIds" in export.tables else "(SELECT 0 id, NULL value)"
-        kind = f"coalesce({column('eventType')}, {_PUSH_POP[0]})"
-        numbers = ", ".join(column(name, "NUMERIC") for name in _NUMBER_COLUMNS)
-        cursor = export.connection.execute(
-            f"""SELECT coalesce({column("start")}, {OPEN_END}),
-                coalesce({column("end")}, {OPEN_END}), {kind}, coalesce({column("globalTid")}, 0),
-                {kind} IN {_START_END} AND {column("endGlobalTid")} != {column("globalTid")},
-                coalesce({column("domainId")}, 0),
-                CAST(coalesce({column("text", "BLOB")}, message.value, '') AS BLOB),
-                {column("category")}, coalesce({numbers}),
-                CAST(coalesce({column("jsonText", "BLOB")}, json.value) AS BLOB),
-                {column("binaryData", "BLOB")}
-            FROM {NVTX} event
-            LEFT JOIN {strings} message ON message.id = {column("textId")}
-            LEFT JOIN {strings} json ON json.id = {column("jsonTextId")}
-            WHERE {kind} {of_types}"""
+    def _read_payloads(self, batch: _Batch) -> dict[int, _Payload]:
+        """By position in the batch."""
+        if not len(rows := np.flatnonzero(batch.has_payload)):
+            return {}
+        found = self._export.query(
+            NVTX,
+            f"SELECT CAST({{category}} AS INTEGER), {_NUMBER}, CAST({_JSON} AS BLOB), "
+            f"CAST({{binaryData}} AS BLOB) FROM {NVTX} "
+            f"WHERE rowid BETWEEN ? AND ? AND {_HAS_PAYLOAD} ORDER BY rowid",
+            *batch.rowid[rows[[0, -1]]].tolist(),
         )
-        while rows := cursor.fetchmany(activities.BATCH_ROWS):
-            yield list(map(_Row._make, rows))
-            self._tally.advance(len(rows))
+        return dict(zip(rows.tolist(), map(_Payload._make, found), strict=True))
+
+    def _keep_back(
+        self,
+        batch: _Batch,
+        is_chosen: Bools,
+        domain: Ints,
+        names: list[bytes],
+        payloads: dict[int, _Payload],
+    ) -> None:
+        rows = np.flatnonzero(is_chosen)
+        columns = batch.global_tid >> TID_BITS, domain, batch.start_ns, batch.end_ns
+        found = zip(rows.tolist(), np.column_stack(columns)[rows].tolist(), strict=True)
+        for row, (process, own_domain, start_ns, end_ns) in found:
+            size = payloads[row].number if row in payloads else None
+            name = self._assembly.strings[own_domain]
+            self.horovod_ranges.add(process, name, start_ns, end_ns, names[row], size)
+
+    def _payload_args(
+        self, batch: _Batch, row: int, payload: _Payload, name: str
+    ) -> dict[str, Any]:
+        args: dict[str, Any] = {}
+        if payload.category:
+            key = int(batch.global_tid[row]) >> TID_BITS, int(batch.domain[row]), payload.category
+            args["category"] = self._categories.get(key, payload.category)
+        if payload.number is not None:
+            args["payload"] = payload.number
+        if payload.json:
+            try:
+                args["json"] = orjson.loads(payload.json)
+            except orjson.JSONDecodeError:
+                args["json"] = decode(payload.json)
+        if blob := payload.blob:
+            fields = self._blobs.decode(blob, name)
+            self._tally.oddities["payload"] += fields is None
+            args |= fields or {"binary": decode(blob) if blob.isalnum() else blob.hex()}
+        return args
