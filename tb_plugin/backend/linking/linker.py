@@ -31,7 +31,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Array
 
 # Raise this whenever the same files would be linked differently.
-LINK_VERSION = 3
+LINK_VERSION = 4
 
 _NOTABLE_OVERHEAD = 1.1
 _SHORTEST_TIMED_NS = 5000  # whole microseconds say little of anything shorter
@@ -84,7 +84,8 @@ def _link(
     for thread in sides.trace:
         is_known[thread.name] = True
     for thread in sides.et:
-        pairs.reason[thread.row[~is_known[thread.name]]] = Reason.NAME_ABSENT
+        is_absent = ~is_known[thread.name] & (pairs.reason[thread.row] != Reason.OUTSIDE)
+        pairs.reason[thread.row[is_absent]] = Reason.NAME_ABSENT
     links, kernels = measure(et.nodes, trace.events, pairs, find_spread(sides, pairs.event))
     overhead = _overhead(links)
     coverage = Coverage(

@@ -10,8 +10,11 @@ from rapidfuzz.process import cdist
 from tb_plugin.backend.linking.sides import Operators
 from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums
 
-# Scores, for each operator: one that pairs, each detail that agrees, and one that is passed over.
-_GAIN, _DETAIL_GAIN, _SKIP_COST = 8, 2, 3
+# Scores, for each operator: one that pairs, and each detail of it that agrees.
+_GAIN, _DETAIL_GAIN = 8, 2
+# The costs of passing over one of theirs, where an end is open. In a window it must cost as much as
+# a match gains, since the next window then lacks it.
+_SKIP_COST, _WINDOW_SKIP_COST = 3, 8
 # A sibling counts as this many operators more than it has. A subtree comes or goes in one edit, and
 # by operators alone, chance likenesses inside would pay for a loop slipping by a turn.
 _SIBLING_WEIGHT = 8
@@ -49,6 +52,10 @@ class Siblings:
     def size(self) -> Ints:
         return self.tree.size[self.at]
 
+    @property
+    def weight(self) -> Ints:
+        return self.size + _SIBLING_WEIGHT
+
 
 def align_siblings(ours: Siblings, theirs: Siblings, has_margins: bool = False) -> list[Match]:
     """With `has_margins`, `theirs` may begin earlier and end later. Time is linear in the lists."""
@@ -59,7 +66,7 @@ def align_siblings(ours: Siblings, theirs: Siblings, has_margins: bool = False) 
     gains = _gains(ours, theirs)
     if not has_margins:
         return _judged_matches(gains, ours, theirs, 0, len(theirs))
-    if not (found := _best_matches(gains, theirs.size, is_start_open=True)):
+    if not (found := _best_matches(gains, _SKIP_COST * theirs.weight, is_start_open=True)):
         return []
     first, stop = found[0][1], found[-1][1] + 1
     matches = _judged_matches(gains, ours, theirs, first, stop)
@@ -87,13 +94,13 @@ def _align_in_windows(ours: Siblings, theirs: Siblings, has_margins: bool) -> li
     while i < len(ours) and j < len(theirs):
         a, b = ours[i : i + _WINDOW], theirs[j : j + 2 * _WINDOW + margin]
         gains = _gains(a, b)
-        found = _best_matches(gains, b.size, is_start_open=margin > 0)
+        found = _best_matches(gains, _WINDOW_SKIP_COST * b.weight, is_start_open=margin > 0)
         if 2 * len(found) < min(len(a), len(b)):
             kept, advance = _solid_runs(ours[i : i + _SEARCHED], theirs[j : j + _SEARCHED])
         else:
             first, stop = found[0][1] if margin else 0, found[-1][1] + 1
             judged = _judged_matches(gains, a, b, first, stop)
-            advance = _KEPT_OF_WINDOW if i + len(a) < len(ours) else len(a)
+            advance = min(found[-1][0] + 1, _KEPT_OF_WINDOW if i + len(a) < len(ours) else len(a))
             kept = [match for match in judged if match.ours < advance]
         matches += [Match(i + match.ours, j + match.theirs, match.is_sure) for match in kept]
         i, j, margin = i + advance, j + (kept[-1].theirs + 1 if kept else 0), 0
@@ -167,9 +174,8 @@ def _trace_back(scores: Ints, gains: Ints, j: int) -> list[tuple[int, int]]:
     return found[::-1]
 
 
-def _best_matches(gains: Ints, their_size: Ints, is_start_open: bool) -> list[tuple[int, int]]:
+def _best_matches(gains: Ints, cost: Ints, is_start_open: bool) -> list[tuple[int, int]]:
     """Passing over theirs has a cost, except after the last match or before an open start."""
-    cost = _SKIP_COST * (their_size + _SIBLING_WEIGHT)
     # All that come before the end are charged, so one that is matched gets its cost back.
     skipped, gains = prefix_sums(cost), np.where(gains > 0, gains + cost, 0)
     scores = _scores(gains, skipped if is_start_open else 0)

@@ -17,7 +17,7 @@ from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.sampler.arrays import Ints
 
 # Raise this whenever what is written here, or what the reader makes of a file, changes.
-ET_VERSION = 4
+ET_VERSION = 5
 
 
 class StoredEt:

@@ -27,15 +27,15 @@ _VALUES = re.compile(
 _STRING_OR_BARE = re.compile(r'".*?"(?=\s*[,\]])|-?(?:inf|nan|Infinity|NaN)\b', re.DOTALL)
 
 
-def repair_node(raw: bytes) -> bytes | None:
-    """The node as valid JSON, or None."""
+def repair_node(raw: bytes) -> bytes:
+    """The node as valid JSON, if what is wrong with it is known."""
     text = raw.decode(errors="replace")
     name = _NAME.match(text)
     opening, rest = (_as_json(name), text[name.end() :]) if name else ("", text)
     if _NAME.search(rest):  # another node begins inside, so this one lost its end
-        return None
+        return raw
     rest = _VALUES.sub(_mend_values, _FLAT_SCHEMA.sub(_as_json, _ATTRIBUTE.sub(_as_json, rest)))
-    return (opening + rest).encode() if _is_json(opening + rest) else None
+    return (opening + rest).encode()
 
 
 def _mend_values(values: re.Match[str]) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -21,7 +22,10 @@ _END = re.compile(
 )
 _LAST_END = re.compile(rb"\}(?=[\s,]*(?:\]\s*\}\s*)?$)")
 _SEPARATOR = re.compile(rb"[\s,]*")
-_NODE_START = re.compile(rb'\{\s*"(?:id"\s*:\s*[0-9]+\s*,|name"\s*:\s*"[^\n]*?", "id"\s*:)')
+_NODE_START = re.compile(
+    rb'\{\s*"(?:id"\s*:\s*[0-9]+\s*,|name"\s*:\s*"(?!\w+"\s*,\s*"type")|attrs"\s*:)'
+)
+_LONGEST_ATTRIBUTE_START = 256  # cut short, an attribute looks like a node
 _MOST_FALSE_ENDS = 20
 
 
@@ -61,30 +65,29 @@ class NodeStream:
     def _read_node(self, start: int) -> tuple[Any, bytes, int]:
         """The node, its text (none if it is beyond repair), and where it ends."""
         data = self._data
-        try:
-            end = guess.end() if (guess := _END.search(data, start)) else start
-            return orjson.loads(text := data[start:end]), text, end
-        except orjson.JSONDecodeError:
-            pass
-        try:
+        end = guess.end() if (guess := _END.search(data, start)) else start
+        if node := _parse_node(text := data[start:end]):
+            return node, text, end
+        with suppress(MalformedError):
             end = parse_at(data, start).end
-            return orjson.loads(text := data[start:end]), text, end
-        except (MalformedError, orjson.JSONDecodeError):
-            return self._repair(start)
+            if node := _parse_node(text := data[start:end]):
+                return node, text, end
+        return self._repair(start)
 
     def _repair(self, start: int) -> tuple[Any, bytes, int]:
         data = self._data
         following = _NODE_START.search(data, start + 1)
-        if not following and not self._source.is_exhausted:
+        is_certain = following and len(data) - following.end() > _LONGEST_ATTRIBUTE_START
+        if not is_certain and not self._source.is_exhausted:
             raise IncompleteError
         stop = following.end() if following else len(data)
         ends = [end.end() for end in _END.finditer(data, start, stop)]
         if not following and (last := _LAST_END.search(data, start)):
             ends.append(last.end())
         for end in ends[:_MOST_FALSE_ENDS]:
-            if text := repair_node(data[start:end]):
+            if node := _parse_node(text := repair_node(data[start:end])):
                 self.repaired += 1
-                return orjson.loads(text), text, end
+                return node, text, end
         return None, b"", following.start() if following else max(ends, default=len(data))
 
     def _read_tail(self, start: int) -> None:
@@ -97,3 +100,12 @@ class NodeStream:
             return
         del self.closing_metadata["nodes"]
         self.is_closed, self.trailing_bytes = True, len(text[end:].strip())
+
+
+def _parse_node(text: bytes) -> dict[str, Any] | None:
+    """A quote in a name can close the object early, and leave valid JSON that is no node."""
+    try:
+        node = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None
+    return node if type(node) is dict and ("ctrl_deps" in node or "parent" in node) else None
