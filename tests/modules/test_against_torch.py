@@ -1,4 +1,4 @@
-"""Modules, stacks and memory of traces that torch.profiler records here, against its own figures."""
+"""Modules, stacks and memory of traces recorded here, against torch.profiler's own figures."""
 
 import re
 import warnings

@@ -82,7 +82,7 @@ async function explorer(context) {
     switches("Calls", trees, TREES, shown.tree, change("tree")),
     switches("Width", measures, MEASURES, shown.measure, change("measure")),
     trees.includes("modules") &&
-      element("label", { className: "choice" }, merge, "Merge modules by class"),
+      element("label", { className: "merge" }, merge, "Merge modules by class"),
     find,
     graph.found,
   );

@@ -213,8 +213,8 @@ TREES = {
     "modules": TreeSpec(
         _modules,
         lambda trace: bool(_are_modules(trace).any()) or _has_script(trace),
-        "There are no nn.Module calls. The profiler records them with with_stack=True, and for "
-        "TorchScript with with_modules=True as well.",
+        "There are no nn.Module calls. Since PyTorch 1.11 the profiler records them with "
+        "with_stack=True. TorchScript also needs with_modules=True.",
     ),
     "python": TreeSpec(
         _python,
