@@ -31,6 +31,7 @@
  * @property {number | null} [device]
  * @property {number} [lanes]
  * @property {number} [main_lane]
+ * @property {"track" | "process"} [folds] what is collapsed at first, because of this track
  * @property {number} [min]
  * @property {number} [max]
  * @property {string} [unit] of a counter that is derived from events

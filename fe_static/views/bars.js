@@ -46,7 +46,9 @@ export async function stragglerBars({ run, table, open }) {
   if (!rows.some((row) => row.caused_wait_us)) return [];
   const bars = barChart(
     rows,
-    workerNamer(run),
+    rows.some((row) => row.rank === null && row.device !== null)
+      ? deviceNamer(run, rows)
+      : workerNamer(run),
     (row) => [{ name: "Caused wait", css: STATES[2].css, timeUs: row.caused_wait_us }],
     (row) => formatValue(row.caused_wait_us, "us"),
     open,

@@ -42,7 +42,7 @@ class Asked:
 
     @cached_property
     def devices(self) -> list[Device]:
-        return shown_devices(self.summary.devices)
+        return [] if self.summary.shows_only_communication else shown_devices(self.summary.devices)
 
     @property
     def listed_tracks(self) -> int:

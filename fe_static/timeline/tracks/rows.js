@@ -190,7 +190,8 @@ export class Rows {
     for (const track of tracks) processes.get(track.process)?.push(track);
     for (const [process, own] of processes) {
       const key = `${source.id} process ${process}`;
-      const isCollapsed = this.#choices("process").get(key) ?? false;
+      const isCrowd = !this.#phrases.length && own.some(({ folds }) => folds === "process");
+      const isCollapsed = this.#choices("process").get(key) ?? isCrowd;
       this.#addHeading("process", key, source, own, isCollapsed);
       if (!isCollapsed) for (const track of own) this.#addTrack(source, track, "");
     }
@@ -225,7 +226,8 @@ export class Rows {
     const key = source.keyOf(track.id);
     const canCollapse = (track.lanes ?? 1) > 1;
     // Python stacks are deep enough to push the GPU off the screen.
-    const isCollapsed = canCollapse && (chosenCollapsed.get(key) ?? track.type === "python");
+    const isDeep = track.type === "python" || track.folds === "track";
+    const isCollapsed = canCollapse && (chosenCollapsed.get(key) ?? isDeep);
     this.#add({
       key,
       level: "track",

@@ -7,6 +7,8 @@ from tb_plugin.backend.store.layout import LaneTrack
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.gpu_names import gpu_model, stream_role
 
+_MOST_OPEN_TENSORS, _MOST_OPEN_LANES = 100, 8
+
 
 def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
     """In display order: by process, and there the counters last."""
@@ -36,7 +38,20 @@ def describe_tracks(trace: StoredTrace) -> list[dict[str, Any]]:
         # It writes pid 0, which is also a GPU's, for a Python thread that it knows nothing of.
         elif lanes.is_python and track["process"] in gpus:
             track.update(process=len(trace.processes), process_name="Other Python threads")
+    _fold_crowds(trace, tracks)
     return sorted(tracks, key=lambda track: int(track["process"]))
+
+
+def _fold_crowds(trace: StoredTrace, tracks: list[dict[str, Any]]) -> None:
+    """Thousands of tensors, or of collectives under way at once, would bury everything else."""
+    first_rows = trace.lanes.offsets[[track.first_lane for track in trace.lane_tracks]]
+    kinds = list(zip(tracks, trace.events.kind[first_rows].tolist(), strict=False))
+    tensors = [track for track, kind in kinds if kind == Kind.TENSOR_PHASE]
+    for track in tensors if len(tensors) > _MOST_OPEN_TENSORS else ():
+        track["folds"] = "process"
+    for track, kind in kinds:
+        if kind == Kind.HOST_COLLECTIVE and track["lanes"] > _MOST_OPEN_LANES:
+            track["folds"] = "track"
 
 
 def process_names(trace: StoredTrace) -> list[str]:
