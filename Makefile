@@ -4,8 +4,10 @@ SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
 BUILD_INPUTS := pyproject.toml setup.py $(shell find tb_plugin -name '*.[ch]')
+SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZING = -dict=tests/fuzz/json.dict -max_len=2048 -max_total_time=1200 -artifact_prefix=build/fuzz/ $(FLAGS)
 
-.PHONY: demo test lint
+.PHONY: demo test lint sanitize fuzz fuzz-readers
 
 # TensorBoard picks a free port, so the address comes from what it prints.
 demo: .venv/.package
@@ -21,6 +23,28 @@ demo: .venv/.package
 
 test: .venv/.package .venv/.test
 	$(BIN)/pytest $(FLAGS)
+
+# A copy of the package is built, so that the extensions in use stay fast. Python's own allocator
+# would hide a read past the end of its bytes, and its -fwrapv an overflow.
+sanitize: .venv/.package .venv/.test
+	rm -rf build/sanitize
+	CFLAGS="$(SANITIZERS) -fno-wrapv" LDFLAGS="$(SANITIZERS)" \
+	  $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize
+	test $$(grep -rl --include='*.so' __asan_init build/sanitize | wc -l) = 2
+	cp -r tests pyproject.toml build/sanitize
+	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys -k 'not [python and not real_traces' \
+	  tests/reader tests/sampler/test_sweeps.py tests/store/test_args.py $(FLAGS)
+
+fuzz:
+	mkdir -p build/fuzz/scanner
+	clang $(SANITIZERS) -fsanitize=fuzzer -O1 tests/fuzz/scanner.c -o build/fuzz/fuzz-scanner
+	build/fuzz/fuzz-scanner $(FUZZING) build/fuzz/scanner tests/fuzz/seeds
+
+fuzz-readers: .venv/.package .venv/.test .venv/.fuzz
+	mkdir -p build/fuzz/readers
+	$(BIN)/python -m tests.fuzz.readers $(FUZZING) build/fuzz/readers tests/fuzz/seeds
 
 lint: .venv/.package .venv/.test .venv/.lint node_modules/.package-lock.json
 	$(BIN)/ruff check .
@@ -38,7 +62,7 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml | .venv/.package
+.venv/.test .venv/.lint .venv/.fuzz: .venv/.%: pyproject.toml | .venv/.package
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@
 

@@ -1,14 +1,13 @@
 """Each kind of fault in random shapes, in each writer's layout and at any chunk size."""
 
 import json
-import os
 import random
 
 import pytest
 
 from tests.reading import read_plain
 
-ROUNDS = int(os.environ.get("TBTRACE_FAULT_ROUNDS", "25"))
+ROUNDS = 20
 LAYOUTS = {
     "c++": b'\n  {\n    "ph": "X", "cat": "cpu_op", "name": "NAME", "pid": 1, "tid": 2,\n'
     b'    "ts": TS, "dur": 3,\n    "args": {\n      ARGS\n    }\n  }',

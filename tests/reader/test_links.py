@@ -152,6 +152,7 @@ def test_an_arrow_that_ends_on_no_slice_is_counted_and_a_lone_point_is_not():
 
 
 @pytest.mark.usefixtures("either_reader")
+@pytest.mark.filterwarnings("ignore:The C scanner")
 @pytest.mark.parametrize("seed", range(5))
 def test_flows_bind_as_brute_force_does(seed):
     chance = random.Random(seed)

@@ -1,10 +1,15 @@
 """Traces that real profilers wrote, against the figures in the folder's expected.json."""
 
+import gzip
 import json
+import random
+import re
+from bisect import bisect_right
 
 import numpy as np
 import pytest
 
+from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.model import GPU_WORK, OPERATORS, is_kind
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.sampler.arrays import NO_ROW
@@ -51,3 +56,28 @@ def test_c_equals_python(real_data, file):
     by_scanner = read_plain(data, 20_000)
     with extensions(False):
         assert read_plain(data) == by_scanner
+
+
+def events_with_ends(text):
+    """Each event and the offset after its closing brace, by the standard decoder."""
+    position, separators = re.search(r'"traceEvents"\s*:\s*\[', text).end(), re.compile(r"[\s,]*")
+    while text[position := separators.match(text, position).end()] != "]":
+        event, position = json.JSONDecoder().raw_decode(text, position)
+        yield event, position
+
+
+def test_200_random_cuts_give_exactly_the_whole_events(real_data):
+    data = gzip.decompress((real_data / "kineto/single/alexnet_cuda_sync.json.gz").read_bytes())
+    events, ends = zip(*events_with_ends(data.decode("latin-1")), strict=True)
+    chance = random.Random(0)
+    for size in [*chance.sample(range(1, len(data) - 2), 200), ends[0] - 1, ends[0]]:
+        whole = events[: bisect_right(ends, size)]
+        shown = [(event["name"], i) for i, event in enumerate(whole) if event["ph"] in "Xi"]
+        if not shown:
+            with pytest.raises(FormatError, match="cut short"):
+                read_plain(data[:size])
+            continue
+        trace = read_plain(data[:size], chance.choice([30_000, 1 << 20]))
+        assert sorted((row["name"], row["record"]) for row in trace["events"]) == sorted(shown)
+        assert trace["flow_points"] == sum(event["ph"] in "sf" for event in whole)
+        assert "cut short" in trace["warnings"][0] or size > ends[-1]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import tb_plugin
 from tests.builder import operator
 from tests.reading import by_name, only_warning, open_bytes, read_plain, spans
 
@@ -47,6 +48,8 @@ def among_good_events(request):
         (rb"pkg\nn\utils.py", r"pkg\nn\utils.py"),
         (b"C:\\", "C:\\"),
         (b"ab\xffcd", "ab\ufffdcd"),
+        (b'ends"} early', 'ends"} early'),
+        (b'{"a": "b", "pid": 1}', '{"a": "b", "pid": 1}'),
         (rb"half \ud83d", "half \ufffd"),
     ],
 )
@@ -232,3 +235,17 @@ def test_a_time_base_that_is_cut_is_not_believed():
     trace = open_bytes(b'{"traceEvents": [%s], "baseTimeNanoseconds": 17514' % FIRST)
     assert trace.origin_ns == 0
     assert "after the events" in only_warning(trace)
+
+
+def test_the_sound_values_in_unreadable_args_still_reach_the_views(tmp_path):
+    (path := tmp_path / "trace.json").write_bytes(
+        b'[{"ph": "X", "cat": "kernel", "name": "ncclKernel", "ts": 1, "dur": 1, "args": {'
+        b'"Collective name": "allreduce", "Process Group Name": , "In msg nelems": 10, '
+        b'"Out msg nelems": 10, "loss": nan, "dtype": "Float", "more": {"dtype": "Half"}}}]'
+    )
+    assert [row["bytes"] for row in tb_plugin.report("collectives", path)] == [40]
+
+
+def test_an_empty_object_is_no_event_and_no_fault():
+    trace = open_bytes(b'{"traceEvents": [%s, %s, {}]}' % (FIRST, LAST))
+    assert (spans(trace), trace.warnings) == (NEIGHBOURS, [])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -36,7 +37,10 @@ def parse_args(text: bytes) -> dict[str, Any]:
     try:
         args = orjson.loads(text or b"{}")
     except orjson.JSONDecodeError:
-        return salvage_args(text.decode(errors="replace"))
+        args = {}
+        for key, value in salvage_args(text).items():
+            with suppress(orjson.JSONDecodeError):  # such as NaN
+                args[key] = orjson.loads(value)
     return args if isinstance(args, dict) else {}
 
 
@@ -95,7 +99,10 @@ def _pick_from(block: bytes, within: Ints, args: Sequence[Arg]) -> tuple[Ints, l
         value = next((parsed[key] for key in reversed(arg.keys) if key in parsed), None)
         if arg.is_integer:
             return value if type(value) is int and ABSENT < value < -ABSENT else ABSENT
-        texts.append(orjson.dumps(value).decode())
+        try:
+            texts.append(orjson.dumps(value).decode())
+        except orjson.JSONEncodeError:  # nested too deeply to mean anything
+            texts.append("null")
         return len(texts) - 1
 
     if len(left := np.flatnonzero(picked[:, 0] == 0)):

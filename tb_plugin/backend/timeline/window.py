@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tb_plugin.backend.analysis.overlap import Device
+from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.choice import Choice, TrackPart, checked_grid, choose
 from tb_plugin.backend.timeline.counters import DerivedCounter
@@ -14,6 +15,7 @@ from tb_plugin.backend.timeline.overlap import sample_overlap
 from tb_plugin.sampler.counters import CounterSample
 from tb_plugin.sampler.grid import Grid
 
+MAX_LANES = 250_000
 MAX_LABEL_CHARACTERS = 200
 
 
@@ -32,6 +34,8 @@ def sample_window(
     first_device = first_counter + len(trace.counters)
     first_derived = first_device + len(devices)
     choice = choose(trace, parts, first_derived + len(derived))
+    if len(choice.lane) > MAX_LANES:
+        raise OptionError(f"tracks names over {MAX_LANES:,} lanes, which is the limit for a window")
     labels, sampled_lanes = _sample_lanes(trace, choice, grid)
     counters, overlap = [], []
     for track in choice.others:

@@ -5,6 +5,7 @@ escaping them, so the keys round a value are better evidence of its end than its
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from tb_plugin.backend.readers.chrome.json_text import (
@@ -29,9 +30,9 @@ _BEFORE_SOUND_MEMBERS = re.compile(
     rb'"(?=\s*,\s*%s)(?=(?:%s){0,20}\s*(?:,\s*"args"\s*:|\Z))' % (KNOWN_KEY, _SOUND_MEMBER)
 )
 _ARGS_END = re.compile(rb"\}[\s,]*\Z|\}(?=\s*,\s*" + KNOWN_KEY + rb"[^{}]*\Z)")
-_SIMPLE_ARG = re.compile(
-    r'"([^"\\]*)"\s*:\s*(?:"([^"\\]*)"(?=\s*[,}])|(-?[0-9][0-9.eE+-]*)(?=\s*[,}]|\s+"))'
-)
+_ARG_KEY = re.compile(rb'"([^"\\]*)"\s*:\s*')
+_AFTER_ARG = re.compile(rb'\s*[,}]|\s+"')
+_MOST_SALVAGED_ARGS = 200
 _ESCAPE_OR_BARE = re.compile(r'\\.|["\x00-\x1f]', re.DOTALL)
 
 
@@ -50,7 +51,7 @@ def read_loosely(body: bytes, end: int) -> Event | None:
         if is_valid:
             fields[key] = parse_text(text)
         elif key == "args":
-            fields[key] = salvage_args(text)
+            fields[key] = {name: parse_text(value) for name, value in salvage_args(raw).items()}
             notices.add(Notice.UNREADABLE_ARGS)
         else:
             fields[key] = unquote(text)
@@ -60,9 +61,18 @@ def read_loosely(body: bytes, end: int) -> Event | None:
     return Event(fields, args_text, end, tuple(notices) or (Notice.BAD_PUNCTUATION,))
 
 
-def salvage_args(text: str) -> dict[str, str]:
-    """The plain strings and numbers in args that are not valid JSON. Numbers stay text."""
-    return {arg[1]: arg[3] or arg[2] for arg in _SIMPLE_ARG.finditer(text)}
+def salvage_args(text: bytes) -> dict[str, str]:
+    """The JSON text of each value that is sound, in args that as a whole are not."""
+    found, position = {}, 0
+    for _ in range(_MOST_SALVAGED_ARGS):
+        if not (key := _ARG_KEY.search(text, position)):
+            break
+        position = key.end()
+        with suppress(MalformedError, IncompleteError):
+            if _AFTER_ARG.match(text, end := parse_at(text, position).end):
+                found[key[1].decode(errors="replace")] = text[position:end].decode(errors="replace")
+                position = end
+    return found
 
 
 def _members(body: bytes) -> Iterator[tuple[str, bytes | None, bool]]:
