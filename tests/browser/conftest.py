@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.tab import Tab
+from tests.browser.timeline_runs import start_timeline_server
 from tests.needs import missing
 
 QUIET_FLAGS = [
@@ -19,8 +20,7 @@ QUIET_FLAGS = [
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="package")
-def browser():
+def find_chromium():
     names = (
         os.environ.get("TBTRACE_CHROMIUM", ""),
         "chromium",
@@ -29,6 +29,12 @@ def browser():
     )
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         missing("Chromium, on PATH or named by TBTRACE_CHROMIUM")
+    return program
+
+
+@pytest.fixture(scope="package")
+def browser():
+    program = find_chromium()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET_FLAGS)
 
@@ -47,3 +53,26 @@ def open_tab(browser):
     for tab in tabs:
         tab.page.context.close()
     assert [fault for tab in tabs for fault in tab.faults] == []
+
+
+@pytest.fixture(scope="module")
+def module_tab(browser, server):
+    context = browser.new_context(viewport={"width": 1300, "height": 900})
+    yield Tab(context.new_page(), server)
+    context.close()
+
+
+@pytest.fixture
+def restart_tab(module_tab):
+    """Like `open_tab` on the module's `server`, and quicker. Call with the URL's state."""
+    module_tab.faults.clear()
+    yield module_tab.restart
+    assert module_tab.faults == []
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    """The runs of timeline_runs.py, for a module that has no `server` of its own."""
+    started = start_timeline_server(tmp_path_factory.mktemp("timeline-runs"))
+    yield started
+    started.stop()

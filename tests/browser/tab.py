@@ -12,6 +12,20 @@ _COLUMN = """(canvas, [x, top, height]) => {
   const {data} = canvas.getContext("2d").getImageData(at(x), at(top), 1, at(height));
   return Array.from({length: data.length / 4}, (_, row) => [...data.slice(4 * row, 4 * row + 4)]);
 }"""
+_RESTART = """async (hash) => {
+  const frame = document.querySelector("iframe");
+  const load = (url) => new Promise((onload) => {
+    frame.onload = onload;
+    frame.contentWindow.location.replace(url);
+  });
+  await load("about:blank");
+  history.replaceState(history.state, "", hash);
+  await load(frame.src);
+}"""
+
+
+def _hash(state):
+    return "#profiler" + ("" if "profiler_view" in state else "&profiler_view=timeline") + state
 
 
 class Tab:
@@ -21,12 +35,12 @@ class Tab:
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._note_message)
         page.on("request", self._note_request)
-        view = "" if "profiler_view" in state else "&profiler_view=timeline"
-        page.goto(f"{server.url}#profiler{view}{state}")
+        page.goto(server.url + _hash(state), timeout=120_000)
         self.frame = page.frame_locator("iframe")
         self.plot = self.frame.locator("canvas.plot")
         self.status = self.frame.locator(".timeline > footer")
         self.tooltip = self.frame.get_by_role("tooltip")
+        self.range = self.frame.get_by_role("region", name="Range")
         self.details = self.frame.get_by_role("region", name="Details")
 
     def _note_message(self, message):
@@ -37,6 +51,20 @@ class Tab:
     def _note_request(self, request):
         if urlsplit(request.url).netloc not in (self._host, ""):
             self.faults.append(f"asked for {request.url}")
+
+    def restart(self, state=""):
+        """As if newly opened, but without loading TensorBoard's own page again, which is slow."""
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.page.mouse.move(0, 0)
+        self.frame.locator(".app").wait_for()
+        self.page.evaluate(_RESTART, _hash(state))
+        return self
+
+    def reopen(self):
+        """Follow the link that the Share menu gives."""
+        self.frame.get_by_role("button", name="Share").click()
+        link = self.frame.get_by_role("textbox", name="Link").input_value()
+        return self.restart(link.split("#profiler")[1]).settle()
 
     def settle(self):
         """Wait until everything on screen is loaded and drawn."""
@@ -110,6 +138,13 @@ class Tab:
         return self.plot.evaluate(
             _COLUMN, [x - plot["x"], y - plot["y"] - LANE_PX / 2, LANE_PX - 1]
         )
+
+    def has_colour(self, colour, *place):
+        """Whether one of the page's colours, such as "hit", is in a lane at or beside a place."""
+        track, across, *lane = place
+        css = self.plot.evaluate(f"e => getComputedStyle(e).getPropertyValue('--{colour}')")
+        wanted, pixel = [*bytes.fromhex(css[1:]), 255], 1 / self.plot.bounding_box()["width"]
+        return any(wanted in self.column(track, across + px * pixel, *lane) for px in (0, 1, -1))
 
     def filled(self, *place):
         """The fraction of a lane's height that is painted solid, in a colour and not a grey."""

@@ -40,8 +40,8 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def tab(open_tab, server):
-    return open_tab(server).settle()
+def tab(restart_tab):
+    return restart_tab().settle()
 
 
 def test_tracks_are_named_and_the_whole_trace_shows(tab):
@@ -142,7 +142,8 @@ def test_a_link_pasted_into_the_open_page_is_followed(tab):
     expect(tab.status).to_contain_text("3 µs on screen")
 
 
-def test_keys_work_again_after_another_of_tensorboards_tabs(tab):
+def test_keys_work_again_after_another_of_tensorboards_tabs(open_tab, server):
+    tab = open_tab(server).settle()
     tab.page.evaluate("location.hash = location.hash.replace('#profiler', '#scalars')")
     tab.page.frames[1].wait_for_function("innerHeight === 0", polling=50)
     tab.page.get_by_role("tab", name="profiler").click()
@@ -162,9 +163,8 @@ def test_the_ruler_leaves_out_a_label_that_the_edge_would_cut(tab):
     assert tab.run_module("timeline/controls/ruler.js", written) == ["600 ms"]
 
 
-def test_zooming_out_keeps_what_was_on_screen_while_the_rest_loads(open_tab, server):
-    trace = server.runs()["a"][0]["id"]
-    tab = open_tab(server, f"&profiler_trace={trace}&profiler_window=450000000_550000000").settle()
+def test_zooming_out_keeps_what_was_on_screen_while_the_rest_loads(restart_tab):
+    tab = restart_tab("&profiler_window=450000000_550000000").settle()
     tab.page.route("**/window?*", lambda route: route.abort())
     tab.hover(STREAM, 0.5)
     tab.zoom(400)
@@ -251,7 +251,9 @@ def test_it_says_when_the_server_is_gone_and_recovers(tab):
     expect(tab.settle().status).to_contain_text("126 ms on screen")
 
 
-def test_it_follows_dark_mode(tab):
+def test_it_follows_dark_mode(open_tab, server):
+    tab = open_tab(server).settle()
+
     def lightness():
         colour = tab.frame.locator("body").evaluate(
             "body => getComputedStyle(body).backgroundColor"
@@ -263,3 +265,4 @@ def test_it_follows_dark_mode(tab):
     tab.page.get_by_role("menuitem", name="Dark").click()
     expect(tab.frame.locator("html")).to_have_class("dark")
     assert lightness() < 50
+    assert max(tab.settle().column("GPU 0", 0.5)[8][:3]) < 60  # the canvas too
