@@ -196,6 +196,7 @@ def test_any_jumble_of_events_gives_places_within_the_trace(tmp_path, seed):
 def test_the_generated_slow_rank_is_first():
     first = rows("findings", SAMPLE)[0]
     assert (first["finding"], first["rank"]) == ("straggler", 2)
+    assert "Compute hides part" in first["evidence"]  # 88.8 ms of waiting, at most 50 exposed
 
 
 def test_real_data_loader(real_data):

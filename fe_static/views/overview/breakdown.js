@@ -5,7 +5,7 @@ import { formatCount, formatValue } from "../../format.js";
 import { navigate } from "../../navigation.js";
 import { deviceNamer } from "../parts.js";
 import { columnChart } from "./columns.js";
-import { PARTS } from "./parts.js";
+import { ownNotes, PARTS } from "./parts.js";
 
 /** @import {Column, TableRow} from "../../types.js" */
 /** @import {Chart, Context} from "../page.js" */
@@ -27,7 +27,7 @@ export async function breakdownCharts(context) {
       steps.rows.length > 1 &&
       panel(
         "By step",
-        steps.notes[0] ?? "Click one for the timeline.",
+        ownNotes(steps.notes)[0] ?? "Click one for the timeline.",
         columnChart(steps.rows, {
           total: "span_us",
           name: ({ step }) => `Step ${step}`,

@@ -4,6 +4,7 @@ import { routeUrl } from "../../api.js";
 import { element } from "../../dom.js";
 import { formatValue } from "../../format.js";
 import { navigate } from "../../navigation.js";
+import { ownNotes } from "./parts.js";
 
 /** @import {TableRow} from "../../types.js" */
 /** @import {Chart, Context} from "../page.js" */
@@ -31,7 +32,7 @@ export async function findingList(context) {
     element("span", {}, traces ? `Of ${traces}, by the time at stake` : "By the time at stake"),
     element("a", { href, download: "findings.csv" }, "Download CSV"),
   );
-  const unsaid = notes.filter((note) => !note.includes("synthetic trace")); // the page's head has it
+  const unsaid = ownNotes(notes);
   return [
     element("header", {}, element("h2", {}, "Findings"), rows.length > 0 && caption),
     ...(rows.length

@@ -103,11 +103,12 @@ def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:
         top, *_ = blames = blame_workers(job, is_in_scope)
         spans_ns = [subject_of[span.trace.path].span_ns for span in top.worker]
         if is_costly(top, sum(spans_ns)) and stands_out(top, blames):
-            found.append(_straggler(top, spans_ns))
+            exposed_share = max(subject.share("exposed_comm") for subject in subjects)
+            found.append(_straggler(top, spans_ns, exposed_share))
     return found
 
 
-def _straggler(blame: Blame, spans_ns: list[int]) -> Finding:
+def _straggler(blame: Blame, spans_ns: list[int], exposed_share: float) -> Finding:
     worst = max(blame.matches, key=lambda match: match.wait_ns)
     call, late_ns = worst.last, max(each.duration_ns for each in worst.calls) - worst.transfer_ns
     trace, wait_ns, share = call.trace, blame.mean_wait_ns, blame.mean_wait_ns / sum(spans_ns)
@@ -118,6 +119,8 @@ def _straggler(blame: Blame, spans_ns: list[int]) -> Finding:
         f"Meanwhile {blame.meanwhile}.",
         *first_collective_caveat(blame),
     ]
+    if share > 1.25 * exposed_share:
+        evidence.insert(1, "Compute hides part of that waiting.")
     name = call.member.label if call.member.rank is None else call.member.label.capitalize()
     end_ns = call.start_ns + call.duration_ns
     gpu = next((d.number for d in trace.summary().devices if d.process == call.process), None)
