@@ -31,7 +31,8 @@ import { TableSection } from "./table.js";
  * @property {boolean} [isScoped] can be narrowed to a step or a range
  * @property {boolean} [needsNoTrace] has something to show for a run without traces
  * @property {string[]} [urlKeys] when one of them changes, the page is made anew
- * @property {(context: Context) => HTMLElement} [controls] above the notes; may add `parameters`
+ * @property {(context: Context) => Node | Promise<Node | null>} [controls] above the notes; may
+ *   add `parameters`
  * @property {string[]} [styles] style sheets, by their path in fe_static
  */
 
@@ -44,7 +45,9 @@ export class Page {
   #context;
   #scopeBar;
   #sections;
-  #hasControls = false;
+  #ownControls = element("div");
+  /** @type {Promise<void> | null} */
+  #controlsMade = null;
   #tracesShown = "";
   #isLoading = false;
   #scrollPx = 0;
@@ -99,15 +102,13 @@ export class Page {
     const context = this.#context;
     const trace = run.traces.find(({ id }) => id === context.trace?.id);
     Object.assign(context, { run, runs, trace });
-    if (!this.#hasControls) {
-      fill(this.#controls, this.#scopeBar?.root, this.#spec.controls?.(context));
-      this.#hasControls = true;
-    }
     if (this.#closed.signal.aborted) {
       this.#closed = new AbortController();
       this.root.scrollTop = this.#scrollPx;
     }
     if (isForced) this.#tracesShown = "";
+    const isStale = isForced && !this.#ownControls.contains(document.activeElement);
+    if (!this.#controlsMade || isStale) this.#controlsMade = this.#makeControls();
     const bar = this.#notes.querySelector("progress");
     if (bar && trace) bar.value = trace.progress;
     const baseline = runs.find(({ name }) => name === context.parameters.baseline_run);
@@ -117,11 +118,19 @@ export class Page {
     this.#isLoading = true;
     this.root.ariaBusy = "true";
     try {
+      await this.#controlsMade;
       await this.#load();
     } finally {
       this.#isLoading = false;
       this.root.ariaBusy = "false";
     }
+  }
+
+  async #makeControls() {
+    const made = await this.#spec.controls?.(this.#context);
+    fill(this.#ownControls, made);
+    if (this.#controls.hasChildNodes()) return;
+    fill(this.#controls, this.#scopeBar?.root, made && this.#ownControls);
   }
 
   async #load() {

@@ -43,4 +43,5 @@ def run(flags: argparse.Namespace) -> int:
     for note in table.notes:
         say(note)
     # Results that are absent or failed are a failure. A trace with nothing to report is not.
-    return status or (0 if is_whole and (view.traces == "needed" or len(table)) else 1)
+    has_answer = len(table) or view.traces == "needed" or view.may_be_empty
+    return status or (0 if is_whole and has_answer else 1)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["annotate_collectives", "profile"]
+__all__ = ["annotate_collectives", "profile", "save_plan"]
 
 
 def profile(
@@ -47,3 +48,13 @@ def annotate_collectives(
     from tb_plugin.record._collectives import annotate
 
     annotate(ddp_model, parameter_names, hook, state)
+
+
+def save_plan(stats: Any, logdir: str | os.PathLike[str]) -> Path | None:
+    """Keep the table of a TorchRec `EmbeddingStats` in logdir, once its planner has run.
+
+    Returns the file. On a rank where `collective_plan` did not plan, it writes nothing.
+    """
+    from tb_plugin.record._plan import save
+
+    return save(stats, Path(logdir).expanduser())

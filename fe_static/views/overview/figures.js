@@ -72,7 +72,7 @@ function meanRate({ rows, columns, notes }, [column, label, hint]) {
 }
 
 /** @param {string} label @param {string} value @param {string} hint */
-function tile(label, value, hint) {
+export function tile(label, value, hint) {
   return element(
     "div",
     {},

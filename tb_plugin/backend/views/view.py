@@ -19,6 +19,7 @@ class View(NamedTuple):
     traces: Literal["needed", "optional", "unused"] = "needed"
     reads_other_files: bool = False  # so its table can change while the traces stay the same
     needs_baseline: bool = False
+    may_be_empty: bool = False  # of files that were read, though it needs no traces
     is_public: bool = True  # otherwise it serves the tab alone, and may change
 
     def read_options(self, texts: Mapping[str, str]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from tb_plugin.backend.readers.nccl_tests.json_file import has_json_marker, read
 from tb_plugin.backend.readers.nccl_tests.log import has_log_marker, read_log
 from tb_plugin.backend.readers.nccl_tests.printed import PrintedRun
 from tb_plugin.backend.readers.nccl_tests.records import Benchmark, Measurement
-from tb_plugin.backend.readers.nccl_tests.text import read_chunks, split_lines
 from tb_plugin.backend.readers.source import open_source
+from tb_plugin.backend.readers.text import read_chunks, split_lines
 
 __all__ = ["Benchmark", "Measurement", "looks_like_nccl_tests", "read_nccl_tests"]
 

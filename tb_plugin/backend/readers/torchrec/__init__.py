@@ -1,7 +1,46 @@
-"""TorchRec's planner statistics."""
+"""Reads the statistics that TorchRec's planner logs."""
 
+import re
 from pathlib import Path
+
+from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
+from tb_plugin.backend.readers.source import open_source
+from tb_plugin.backend.readers.text import read_chunks, split_lines
+from tb_plugin.backend.readers.torchrec.box import TITLE, find_boxes
+from tb_plugin.backend.readers.torchrec.records import Plan
+from tb_plugin.backend.readers.torchrec.tables import read_box
+
+__all__ = ["Plan", "looks_like_plan_log", "read_plans"]
+
+_HEAD_BYTES, _PIECE_BYTES = 4096, 1 << 20
+_MOST_NOISE_BYTES = 64 << 20  # a job plans as it starts, but may print much before that
+_LONGEST_LINE_CHARS = 4 << 20  # a box is as wide as its longest list of ranks
+_NO_LOG = re.compile(
+    rb'\A.{0,64}\0|\A[\s\[]*\{\s*".*"(?:ph|traceEvents|deviceProperties|ctrl_deps|parent)"', re.S
+)
 
 
 def looks_like_plan_log(path: Path) -> bool:
-    return False
+    """Of a binary file or a trace, it reads only the head."""
+    with open_source(path) as source:
+        if _NO_LOG.search(text := source.read(_HEAD_BYTES)):
+            return False
+        while TITLE.encode() not in text:
+            if source.offset > _MOST_NOISE_BYTES or not (more := source.read(_PIECE_BYTES)):
+                return False
+            text = text[-len(TITLE) :] + more
+    return True
+
+
+def read_plans(path: Path) -> list[Plan]:
+    """One for each time that the planner printed its statistics."""
+    try:
+        with open_source(path) as source:
+            boxes = find_boxes(split_lines(read_chunks(source), _LONGEST_LINE_CHARS))
+    except OSError as error:
+        raise TraceError(path, describe_os_error(error)) from error
+    except FormatError as error:
+        raise TraceError(path, str(error)) from error
+    if not boxes:
+        raise TraceError(path, "no statistics of TorchRec's planner in this file")
+    return [read_box(box) for box in boxes]

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from tb_plugin.backend.readers.source import Source
 
 _CHUNK_BYTES = 1 << 16
-_LONGEST_LINE_CHARS = 1 << 14
 
 
 def read_chunks(source: Source) -> Iterator[str]:
@@ -20,11 +19,11 @@ def read_chunks(source: Source) -> Iterator[str]:
     yield decoder.decode(b"", final=True)
 
 
-def split_lines(chunks: Iterable[str]) -> Iterator[str]:
+def split_lines(chunks: Iterable[str], most_chars: int = 1 << 14) -> Iterator[str]:
     """Overlong lines are shortened, so that a file without newlines needs no more memory."""
     rest = ""
     for chunk in chunks:
-        *lines, rest = (rest[:_LONGEST_LINE_CHARS] + chunk).split("\n")
-        yield from (line[:_LONGEST_LINE_CHARS] for line in lines)
+        *lines, rest = (rest[:most_chars] + chunk).split("\n")
+        yield from (line[:most_chars] for line in lines)
     if rest:
-        yield rest[:_LONGEST_LINE_CHARS]
+        yield rest[:most_chars]

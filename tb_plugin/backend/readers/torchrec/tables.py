@@ -1,0 +1,96 @@
+"""Reads the two tables in a box. Their columns differ between versions, so each goes by name."""
+
+import re
+
+from tb_plugin.backend.readers.torchrec.box import Box
+from tb_plugin.backend.readers.torchrec.figures import NUMBER, read_figures
+from tb_plugin.backend.readers.torchrec.records import EmbeddingTable, Plan, RankLoad
+
+_GAP = re.compile(r"\s{2,}")
+_NUMBERS = re.compile(NUMBER)
+
+_Cells = dict[str, str]  # by heading, without what it has in brackets
+
+
+def read_box(box: Box) -> Plan:
+    plan, headings, prose, unread = Plan(), list[str](), [], []
+    for line, text in box.texts:
+        cells = _GAP.split(text)
+        if cells[0] in ("Rank", "FQN") and len(cells) > 1:
+            headings = [cell.partition(" (")[0] for cell in cells]
+        elif not text or not headings:
+            headings = []
+            prose.append(text)
+        elif text.strip("- ") and not _add_row(plan, headings, cells):
+            unread.append(line)
+    plan.figures = read_figures("\n".join(prose))
+    if unread:
+        plan.warnings.append(
+            f"Rows that do not fit their table are left out: {len(unread):,}, the first on line "
+            f"{unread[0]:,}."
+        )
+    if not box.is_closed:
+        plan.warnings.append(f"The statistics from line {box.first_line:,} are cut short.")
+    return plan
+
+
+def _add_row(plan: Plan, headings: list[str], cells: list[str]) -> bool:
+    if len(cells) != len(headings):
+        return False
+    row = dict(zip(headings, cells, strict=True))
+    if "FQN" in row:
+        plan.tables.append(_embedding_table(row))
+    elif re.fullmatch("[0-9]{1,9}", row["Rank"]):
+        plan.ranks[int(row["Rank"])] = _rank_load(row)
+    else:
+        return False
+    return True
+
+
+def _rank_load(row: _Cells) -> RankLoad:
+    hbm, ddr, perf = _numbers(row, "HBM"), _numbers(row, "DDR"), _numbers(row, "Perf")
+    counts = re.findall(r"(\w+): ([1-9][0-9]*)", row.get("Shards", ""))
+    return RankLoad(
+        rank=int(row["Rank"]),
+        hbm_gb=hbm[0],
+        hbm_pct=hbm[1],
+        ddr_gb=ddr[0],
+        ddr_pct=ddr[1],
+        perf_ms=perf[0],
+        forward_compute_ms=perf[1],
+        forward_comm_ms=perf[2],
+        backward_compute_ms=perf[3],
+        backward_comm_ms=perf[4],
+        prefetch_ms=perf[5],
+        input_mb=_numbers(row, "Input")[0],
+        output_mb=_numbers(row, "Output")[0],
+        shards=", ".join(f"{count} {sharding}" for sharding, count in counts) or None,
+    )
+
+
+def _embedding_table(row: _Cells) -> EmbeddingTable:
+    pooling = "Pooling Factor" if "Pooling Factor" in row else "Sum Pooling Factor"
+    return EmbeddingTable(
+        name=row["FQN"],
+        sharding=row.get("Sharding"),
+        kernel=row.get("Compute Kernel"),
+        perf_ms=_numbers(row, "Perf")[0],
+        hbm_gb=_numbers(row, "Storage")[0],
+        ddr_gb=_numbers(row, "Storage")[1],
+        pooling_factor=_numbers(row, pooling)[0],
+        output=row.get("Output"),
+        features=_whole(row, "Features"),
+        dim=_whole(row, "Emb Dim"),
+        hash_size=_whole(row, "Hash Size"),
+        ranks=None if row.get("Ranks") == "None" else row.get("Ranks"),
+    )
+
+
+def _numbers(row: _Cells, heading: str) -> list[float | None]:
+    """Those of a cell such as "6.83 (2,0.01,5,0.01,0)", and then enough of None."""
+    return [*map(float, _NUMBERS.findall(row.get(heading, ""))), *[None] * 6]
+
+
+def _whole(row: _Cells, heading: str) -> int | None:
+    number = _numbers(row, heading)[0]
+    return None if number is None or number >= 2**63 else int(number)
