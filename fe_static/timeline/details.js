@@ -15,6 +15,7 @@ import { caption, column, factList, failure, foldedList, keyButton } from "./pan
 const LINKS_SHOWN = 3;
 const RANKS_SHOWN = 8;
 const ASK_AGAIN_MS = 1000;
+const GPU_WORK = ["kernel", "copy", "memset"];
 const HAVE_NO_STACK = ["gpu_annotation", "overhead", "profiler_marker", "tensor_phase", "other"];
 
 export class Details {
@@ -119,7 +120,7 @@ export class Details {
   /** @param {ExplainedEvent} event @returns {Fact[]} */
   #originFacts(event) {
     const { operators, inputs } = event;
-    const isOnDevice = event.launch !== null || ["kernel", "copy", "memset"].includes(event.kind);
+    const isOnDevice = event.launch !== null || GPU_WORK.includes(event.kind);
     const [operator, ...outer] = isOnDevice ? operators : [null, ...operators];
     const isAnothers = inputs && inputs.of.id !== (operator ?? event).id;
     const whose = isAnothers && caption(` of ${lookOf(inputs.of).text}`);
@@ -127,21 +128,18 @@ export class Details {
     return [
       ["Operator", this.#links([operator])],
       ["Inside", this.#links(operators.length ? outer : [holder])],
-      ["Inputs", inputs && element("span", {}, inputs.shapes.join(", "), whose)],
+      ["Inputs", inputs && element("span", {}, ...unbroken(inputs.shapes, ","), whose)],
       ["Forward", this.#links([event.forward])],
-      ["Module", event.modules.join(" › ") || null],
+      ["Module", event.modules.length > 0 && element("span", {}, ...unbroken(event.modules, " ›"))],
     ];
   }
 
   /** @param {ExplainedEvent} event */
-  #stack({ kind, stack, stack_is_of_forward: isOfForward }) {
-    if (HAVE_NO_STACK.includes(kind) && !stack.length) return null;
+  #stack(event) {
+    const { kind, stack, stack_is_of_forward: isOfForward } = event;
     if (!stack.length) {
-      const isRecorded = this.#trace.tracks.some(({ type }) => type === "python");
-      const why = isRecorded
-        ? "No frame holds it."
-        : "The profiler records it with with_stack=True.";
-      return element("p", { className: "stack" }, caption(`No Python stack. ${why}`));
+      const note = element("p", { className: "stack" }, caption(this.#whyNoStack(event)));
+      return HAVE_NO_STACK.includes(kind) ? null : note;
     }
     const title = isOfForward ? "Python stack of the forward operator" : "Python stack";
     const frames = stack.map((frame) => this.#frame(frame));
@@ -151,6 +149,17 @@ export class Details {
       caption(title),
       element("ol", { ariaLabel: title }, ...frames),
     );
+  }
+
+  /** @param {ExplainedEvent} event */
+  #whyNoStack({ kind, launch, parent }) {
+    if (GPU_WORK.includes(kind) && !launch && !parent) {
+      return "Its launch is not in the trace. It may have come before the recording began.";
+    }
+    if (this.#trace.tracks.some(({ type }) => type === "python")) {
+      return "No Python frame of its thread holds it.";
+    }
+    return "No Python stack. The profiler records it with with_stack=True.";
   }
 
   /** @param {Frame} frame */
@@ -203,11 +212,11 @@ export class Details {
       .filter(({ trace, id }) => trace !== last.trace || id !== last.id)
       .sort((a, b) => b.wait_ns - a.wait_ns)
       .map((each) => {
-        const link = this.#link(each.label, each, each.trace);
+        const link = this.#link(capital(each.label), each, each.trace);
         return element("p", { className: "event-link" }, link, formatDuration(each.wait_ns));
       });
     const note = [inferred && "matched by order", waiting].filter(Boolean).join("; ");
-    const link = this.#link(last.label, last, last.trace);
+    const link = this.#link(capital(last.label), last, last.trace);
     return [
       ["Last to arrive", element("p", { className: "event-link" }, link, note && caption(note))],
       ["Transfer", formatDuration(last.duration_ns)],
@@ -221,4 +230,17 @@ function sayDelay({ launch, launch_delay_ns: delayNs, start_ns: startNs }) {
   if (delayNs !== null && delayNs >= 0) return formatDuration(delayNs);
   const isEarly = launch !== null && startNs < launch.start_ns;
   return `None: it began ${isEarly ? "before the call, by the GPU's clock" : "during the call"}`;
+}
+
+/** A list whose lines break between its items. @param {string[]} items @param {string} separator */
+function unbroken(items, separator) {
+  return items.flatMap((item, place) => {
+    const isLast = place === items.length - 1;
+    return [element("span", { className: "whole" }, item, !isLast && separator), !isLast && " "];
+  });
+}
+
+/** As the timeline heads a rank. @param {string} label */
+function capital(label) {
+  return label.replace(/^rank (?=\d+$)/, "Rank ");
 }

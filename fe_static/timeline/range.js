@@ -112,7 +112,7 @@ export class RangePanel {
       const reply = await get("range", { ...parametersOf(part), sort: this.#sort, limit }, signal);
       const hadFocus = this.#totals.contains(document.activeElement);
       fill(this.#totals, ...this.#sheet(part, reply));
-      fill(this.#side, ...reply.overlap.map(breakdown), uses(part, reply));
+      fill(this.#side, uses(part, reply), ...reply.overlap.map(breakdown));
       const sorted = this.#totals.querySelector("[aria-sort] button");
       if (hadFocus && sorted instanceof HTMLElement) sorted.focus({ preventScroll: true });
     } catch (error) {

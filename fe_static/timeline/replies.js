@@ -116,7 +116,8 @@
  * @property {EventOutline} longest
  *
  * @typedef {"compute_only_ns" | "overlap_ns" | "exposed_comm_ns" | "exposed_memory_ns" | "idle_ns"} Part
- * @typedef {{device: number | null, name: string} & Record<Part, number>} Breakdown sums to the range
+ * @typedef {{device: number | null, name: string} & Record<Part, number>} Breakdown
+ *   sums to as much of the range as lies within the trace
  *
  * @typedef {object} RangeReply
  * @property {string} version

@@ -77,6 +77,8 @@ def test_the_overlap_of_a_range_sums_to_it_on_the_chosen_devices(serve):
     ]
     of_host = served.get("range", **window, tracks=served.track("thread 100"))
     assert [device["device"] for device in of_host["overlap"]] == [0, 1]
+    beyond = served.get("range", start_ns=90_000, end_ns=500_000)["overlap"]
+    assert [device["idle_ns"] for device in beyond] == [10_000, 0]
 
 
 def brute_force(events, start, end):
@@ -107,7 +109,7 @@ def brute_force(events, start, end):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_totals_equal_brute_force_wherever_the_blocks_are_cut(serve, monkeypatch, seed):
-    monkeypatch.setattr(totals, "EVENTS_A_BLOCK", 5)
+    monkeypatch.setattr(totals, "EVENTS_A_BLOCK", 10)
     events, rng = random_events(seed), random.Random(seed)
     served = serve(events)
     for start, end in [(0, 2000), *(sorted(rng.sample(range(-20, 1100), 2)) for _ in range(12))]:

@@ -24,7 +24,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums
 from tb_plugin.sampler.counters import CounterSample
 from tb_plugin.sampler.grid import Grid
 
-_DERIVED = "timeline counters 2"  # raise the number whenever what is written changes
+_DERIVED = "timeline counters 3"  # raise the number whenever what is written changes
 
 
 class _Heading(NamedTuple):
@@ -109,7 +109,7 @@ def _queue_lengths(trace: StoredTrace) -> Iterator[_Series]:
         order = np.argsort(time_ns, kind="stable")
         time_ns, length = time_ns[order], np.cumsum(np.where(order < len(rows), 1, -1))
         is_last = np.append(time_ns[1:] > time_ns[:-1], True)
-        meaning = "Kernels, copies and memsets that have been launched and have not started"
+        meaning = "Kernels, copies and memsets whose launch is in the trace, until they start"
         heading = _Heading(process, "Queue length", "count", meaning)
         yield _Series(heading, time_ns[is_last], length[is_last])
 

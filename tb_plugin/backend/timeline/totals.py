@@ -20,7 +20,7 @@ from tb_plugin.backend.timeline.choice import Choice, check_window
 from tb_plugin.backend.timeline.labels import label_events, label_keys
 from tb_plugin.backend.timeline.outline import outlines
 from tb_plugin.backend.timeline.remember import PerTrace
-from tb_plugin.backend.timeline.tracks import extent_ns, process_names
+from tb_plugin.backend.timeline.tracks import process_names
 from tb_plugin.sampler.arrays import NO_ROW, Ints, order_intervals, sum_by
 from tb_plugin.sampler.forest import Forest
 from tb_plugin.sampler.segments import rows_of
@@ -29,6 +29,7 @@ from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
 SORTS = ("self_ns", "total_ns", "count")
 MOST_ROWS = 10_000
 EVENTS_A_BLOCK = 50_000
+_SAMPLES_A_BLOCK = 10
 
 _NEST_BY_PARENT = (*OPERATORS, Kind.PYTHON_FRAME)
 # Each among its own kind, on its thread.
@@ -54,6 +55,7 @@ class _Name:
     self_ns: int = 0
 
 
+_CUTS = PerTrace[set[int]]()
 _BLOCKS = PerTrace[_Totals](most_results=10_000)
 
 
@@ -82,6 +84,10 @@ def break_down(
     trace: StoredTrace, devices: Sequence[Device], start_ns: int, end_ns: int, choice: Choice
 ) -> list[dict[str, Any]]:
     """The range's parts on each device that owns a chosen track; on all, if none does."""
+    # Outside the trace nothing is known, not even that a device was idle.
+    start_ns, end_ns = max(start_ns, 0), min(end_ns, trace.facts.duration_ns)
+    if end_ns <= start_ns:
+        return []
     tracks = [trace.lane_tracks[track] for track in set(choice.track.tolist())]
     owners = {trace.threads[track.thread].process for track in tracks}
     first_device = len(trace.lane_tracks) + len(trace.counters)
@@ -98,21 +104,24 @@ def break_down(
 
 
 def _in_blocks(trace: StoredTrace, start_ns: int, end_ns: int) -> _Totals:
-    first_ns, last_ns = extent_ns(trace)
-    blocks = -(-len(trace.events.kind) // EVENTS_A_BLOCK) or 1
-    block_ns = (last_ns - first_ns) // blocks + 1
-    cuts_ns = range(first_ns, last_ns + block_ns + 1, block_ns)
+    cuts_ns = _CUTS.get(trace, lambda: _cut(trace.events))
 
     def of_piece(piece_ns: tuple[int, int]) -> _Totals:
         if all(edge_ns in cuts_ns for edge_ns in piece_ns):
             return _BLOCKS.get(trace, lambda: _add_up(trace, *piece_ns), piece_ns)
         return _add_up(trace, *piece_ns)
 
-    inner_ns = [cut_ns for cut_ns in cuts_ns if start_ns < cut_ns < end_ns]
+    inner_ns = sorted(cut_ns for cut_ns in cuts_ns if start_ns < cut_ns < end_ns)
     first, *later = map(of_piece, pairwise([start_ns, *inner_ns, end_ns]))
     # What reaches into a later piece has been counted in an earlier one.
     pieces = [first, *(piece._replace(entered=0 * piece.entered) for piece in later)]
     return _Totals(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _cut(events: Events) -> set[int]:
+    """Times with about a block of events between them, however the events cluster."""
+    sample_ns = np.sort(events.start_ns[:: EVENTS_A_BLOCK // _SAMPLES_A_BLOCK])
+    return set(sample_ns[::_SAMPLES_A_BLOCK].tolist())
 
 
 def _add_up(trace: StoredTrace, start_ns: int, end_ns: int) -> _Totals:
