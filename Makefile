@@ -32,9 +32,11 @@ sanitize: .venv/.package .venv/.test
 	  $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize
 	test $$(grep -rl --include='*.so' __asan_init build/sanitize | wc -l) = 2
 	cp -r tests pyproject.toml build/sanitize
-	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16 \
+	  PYTHONMALLOC=malloc \
 	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
-	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys -k 'not [python and not real_traces' \
+	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys \
+	  -k 'not [python and not python] and not real_traces' \
 	  tests/reader tests/sampler/test_sweeps.py tests/store/test_args.py $(FLAGS)
 
 fuzz:

@@ -17,6 +17,7 @@ from tb_plugin.frontend.runs import RequestedRun, requested_run
 # For a view that needs more of a request than its options: gives the run to build it from.
 Preparer = Callable[[Request, Run], Run]
 
+MAX_PAGE_ROWS = 1_000_000
 _MOST_TABLES = 48
 
 
@@ -37,6 +38,8 @@ class TableRoute:
             disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
             return Response(table.to_csv(), headers=disposition, mimetype="text/csv")
         offset, limit = row_count(request, "offset", 0), row_count(request, "limit", len(table))
+        if min(limit, len(table) - offset) > MAX_PAGE_ROWS:
+            raise OptionError(f"limit must be at most {MAX_PAGE_ROWS:,}. format=csv has no limit")
         return json_reply(
             {
                 "columns": [asdict(column) for column in table.columns],

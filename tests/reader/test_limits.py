@@ -7,8 +7,11 @@ import pytest
 from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.readers.chrome import stream
 from tb_plugin.backend.timeline import window
-from tests.builder import kernel, operator, trace_text
+from tb_plugin.frontend import tables
+from tests.builder import kernel, operator, trace_text, write_trace
+from tests.plugin.test_discovery import get, plugin_on
 from tests.reading import by_name, open_bytes, open_events, read_plain
+from tests.server import wait_for
 
 MIB = 1 << 20
 EVENT = json.dumps(operator("a", 1, 1)).encode()
@@ -63,3 +66,18 @@ def test_the_lanes_of_one_window(monkeypatch):
     assert len(trace.window(0, 9000, 10, tracks=[three])["lanes"]) == 3
     with pytest.raises(ValueError, match="over 3 lanes"):
         trace.window(0, 9000, 10)
+
+
+def test_the_rows_of_one_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_PAGE_ROWS", 2)
+    write_trace(tmp_path / "w.json", [operator(name, 1, 1) for name in "abc"])
+    plugin = plugin_on(tmp_path)
+
+    def page(**paging):
+        return get(plugin, "/table", run=run, view="operators", **paging)
+
+    run = wait_for(lambda: get(plugin, "/runs").json["runs"])[0]["name"]
+    wait_for(lambda: page(limit=0).json.get("total") == 3)
+    assert [len(page(**paging).json["rows"]) for paging in ({"limit": 2}, {"offset": 1})] == [2, 2]
+    assert (page().status_code, page(format="csv").status_code) == (400, 200)
+    assert "limit must be at most 2" in page(limit=3).json["error"]

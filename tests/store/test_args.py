@@ -18,7 +18,10 @@ ARGS = st.fixed_dictionaries({}, optional={"x": VALUES, "old": VALUES, "n": VALU
 
 
 @pytest.mark.parametrize("no_extensions", ["", "1"])
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 @given(all_args=st.lists(ARGS, min_size=1, max_size=6), indent=st.sampled_from([None, 1]))
 def test_picked_args_are_those_in_the_file(tmp_path, monkeypatch, no_extensions, all_args, indent):
     monkeypatch.setenv("TBTRACE_NO_EXTENSIONS", no_extensions)

@@ -20,8 +20,7 @@ def args_text(texts: list[str], changes: dict[str, Any]) -> str:
         return " ".join(line.strip() for line in texts[0].split("\n"))
     args, raw_args = parse_texts(texts)
     if raw_args:
-        salvaged = parse_args(raw_args.encode()).items()
-        args |= {key: _number(value) for key, value in salvaged} | {"Unreadable args": raw_args}
+        args |= parse_args(raw_args.encode()) | {"Unreadable args": raw_args}
     replaced = {f"Original {key}": args[key] for key in changes if key in args}
     return strict_json(args | changes | replaced)
 
