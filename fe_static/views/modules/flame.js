@@ -94,8 +94,8 @@ export class FlameGraph {
         top: `${levels[row] * LEVEL_PX}px`,
         left: `${100 * box.left}%`,
         width: `${100 * box.width}%`,
-        backgroundColor: lookOfBox(box).css,
       });
+      node.style.setProperty("--colour", lookOfBox(box).css);
       return node;
     });
     fill(this.#canvas, ...nodes);
@@ -129,6 +129,7 @@ export class FlameGraph {
   /** @param {KeyboardEvent} event */
   #press(event) {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
+    this.#tooltip.hide();
     const [box, zoomed] = [this.#boxes[this.#selected], this.#boxes[this.#zoomed]];
     if (event.key.startsWith("Arrow")) {
       this.#select(neighbour(this.#boxes, this.#selected, event.key), true);

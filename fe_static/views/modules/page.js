@@ -27,7 +27,7 @@ export const MODULES = {
   sections: [explorer],
 };
 
-/** Each page's last explorer, so that the way back from the timeline leads to the same place. */
+/** Each page's last whole explorer, so that the way back from the timeline leads to the same place. */
 const explorers = /** @type {WeakMap<object, {key: string, nodes: Node[]}>} */ (new WeakMap());
 
 /** @type {Chart} */
@@ -35,7 +35,7 @@ async function explorer(context) {
   const keyOf = () =>
     `${[context.trace?.version, ...["tree", "measure", "instances", "zoom"].map(readUrlState)]}`;
   const last = explorers.get(context);
-  if (last?.key === keyOf()) return last.nodes;
+  if (last?.key === keyOf() && last.nodes.every((node) => node.textContent)) return last.nodes;
   const known = (await context.table("tree-list"))?.rows ?? [];
   if (!known.length) return [];
   const trees = known.map(({ tree }) => tree);
