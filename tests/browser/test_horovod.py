@@ -17,7 +17,7 @@ def test_many_tensors_start_collapsed_and_the_table_leads_to_one(tensorboard, op
     expect(tab.frame.get_by_text("w77", exact=True)).to_have_count(0)
 
     tab.view("Collectives")
-    assert tab.cells("Each tensor", "Tensor")[0] == "allreduce.layers.1.w77"
+    expect(tab.cells("Each tensor", "Tensor").first).to_have_text("allreduce.layers.1.w77")
     tab.section("Each tensor").get_by_role("button", name="Show").first.click()
     expect(tab.details).to_contain_text("ALLREDUCE")
     expect(tab.frame.get_by_text("w77", exact=True).first).to_be_visible()
