@@ -28,7 +28,7 @@ WAYS = {"DDP alone": None, "With ranges": False, "With ranges and parameter name
 def build(collectives: int, parameter_names: bool | None) -> DistributedDataParallel:
     layers = [nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(collectives)]
     bucket_mb = WIDTH * WIDTH * 4 / 2**20
-    model = DistributedDataParallel(nn.Sequential(*layers), bucket_cap_mb=bucket_mb)  # type: ignore[arg-type]
+    model = DistributedDataParallel(nn.Sequential(*layers), bucket_cap_mb=bucket_mb)
     if parameter_names is not None:
         tb_plugin.record.annotate_collectives(model, parameter_names=parameter_names)
     return model

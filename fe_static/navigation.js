@@ -7,7 +7,7 @@ import { followUrl, readUrlState, writeUrlState } from "./host.js";
 export const TIMELINE = "timeline";
 
 /** The keys that have a meaning beyond one trace. All others go when the trace changes. */
-const OF_RUN = ["step", "marker", "plan"];
+const OF_RUN = ["step", "marker", "plan", "node", "et"];
 const OF_TIMELINE = ["window", "event", "ranks", "area", "area_tracks", "marks", "pins"];
 const OF_TRACE = [...OF_TIMELINE, "device", "zoom", "range", "node", "et"];
 

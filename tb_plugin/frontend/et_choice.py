@@ -38,7 +38,8 @@ class Chooser:
             if et is None:
                 raise NotFoundError(f"{et_id} is not an execution trace in the logdir")
         elif trace and (ids := {path: key for key, path in self.nearby(run).items()}):
-            traces = [each.path for each in load_run(self._catalog, run).run.traces]
+            ready = [trace, *load_run(self._catalog, run).run.traces]
+            traces = dict.fromkeys(each.path for each in ready)
             pairer = Pairer(list(ids), traces, self.linker.ready_cache, self.linker.compare)
             if not (found := pairer.et_of(trace.path)):
                 return None
@@ -49,10 +50,11 @@ class Chooser:
             return None
         if trace is None:
             notes = ["Times come from a profiler trace, and there is none to link it to here."]
+        trace_path = trace.path if trace else None
         try:
-            return Choice(et_id, self.linker.pair(et, trace and trace.path), trace, notes, [])
+            return Choice(et_id, self.linker.pair(et, trace_path), trace, notes, [])
         except PairError as error:
-            reason = error.cause.removeprefix(f"cannot be linked to {trace and trace.path}: ")
+            reason = error.cause.removeprefix(f"cannot be linked to {trace_path}: ")
             warning = f"It cannot be linked to this trace: {printable(reason)}."
             return Choice(et_id, self.linker.pair(et, None), None, notes, [warning])
 
@@ -86,8 +88,8 @@ class Chooser:
 
     def _trace(self, run: str, trace_id: str | None) -> RunTrace | None:
         """The one named, or the run's first. None if there is none, or if it cannot be read."""
-        first = next(iter(self._catalog.runs().get(run, [])), None)
-        requested = load_run(self._catalog, run, trace_id or (first and first.id))
+        first_id = next((entry.id for entry in self._catalog.runs().get(run, [])), None)
+        requested = load_run(self._catalog, run, trace_id or first_id)
         if requested.pending:
             raise NotReadyError(Status("indexing", 0.0))
         return next(iter(requested.run.traces), None)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import GradBucket
 from torch.nn.parallel import DistributedDataParallel
 
 try:
@@ -34,10 +35,10 @@ def annotate(
         )
     names = {id(each): name for name, each in model.module.named_parameters()}
     # The model's C++ side holds the hook, where the garbage collector cannot see a cycle.
-    owner = weakref.proxy(model)
+    owner: Any = weakref.proxy(model)
 
     # DDP checks this signature: its names and its annotations.
-    def annotated_allreduce(state: object, bucket: dist.GradBucket) -> _Future:
+    def annotated_allreduce(state: object, bucket: GradBucket) -> _Future:
         ranges = _open_ranges(bucket, names if with_names else None)
         is_on_gpu = bucket.buffer().is_cuda
 
@@ -74,7 +75,7 @@ def _start_average(model: DistributedDataParallel, gradients: torch.Tensor) -> A
     return dist.all_reduce(gradients, group=model.process_group, async_op=True).get_future()
 
 
-def _open_ranges(bucket: dist.GradBucket, names: dict[int, str] | None) -> list[object]:
+def _open_ranges(bucket: GradBucket, names: dict[int, str] | None) -> list[object]:
     whole_bytes = _size_bytes(bucket.buffer())
     ranges = [nvtx.start_range("HorovodAllreduce", domain="HorovodOps", payload=whole_bytes)]
     if names is not None:
@@ -101,7 +102,7 @@ def _close_after_stream(ranges: list[object]) -> None:
         _close(ranges)
         return
     reached = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
-    reached.record()  # type: ignore[no-untyped-call]
+    reached.record()
     _watcher().put((reached, ranges))
 
 
@@ -113,6 +114,7 @@ def _watcher() -> "queue.SimpleQueue[tuple[Any, list[object]]]":
     def watch() -> None:
         while True:
             reached, ranges = waiting.get()
+            torch.cuda.set_device(reached.device)  # or this thread would open a context on GPU 0
             reached.synchronize()
             _close(ranges)
 

@@ -1,10 +1,14 @@
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import networkx as nx
 import pytest
 
+from tb_plugin import TraceError
+from tb_plugin.backend.linking.jobs import Linker, UnfinishedError
+from tb_plugin.backend.store.cache import Cache
 from tests.execution_traces.programs import DIAMOND, Call, write_both, write_et, write_kineto
-from tests.server import TensorBoard
+from tests.server import TensorBoard, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +122,15 @@ def test_graphml_is_the_graph(server):
 def test_bad_requests_are_explained(server, route, parameters, status, words):
     got, body = server.answer(route, run="job", **parameters)
     assert (got, words in body["error"]) == (status, True), body
+
+
+def test_a_cache_too_small_for_a_pair_is_reported_and_not_tried_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setenv("TBTRACE_CACHE_LIMIT_GB", "0.000000001")
+    et, linker = write_et(tmp_path / "host.json", DIAMOND), Linker(Cache())
+
+    def is_open():
+        with suppress(UnfinishedError):
+            return linker.pair(et, None)
+
+    with pytest.raises(TraceError, match="Raise TBTRACE_CACHE_LIMIT_GB"):
+        wait_for(is_open, timeout_s=200)

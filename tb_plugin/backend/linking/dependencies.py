@@ -88,7 +88,8 @@ def _is_written(et: StoredEt, rows: Ints) -> Bools:
     is_opaque = (_is_leaf(et) & ~_has_schema(et))[node]
     # Inside an operator that has a schema, such as a collective's, the schemas say it all.
     is_described = Forest(et.nodes.parent).nearest(_has_schema(et))[node] != NO_ROW
-    return np.isin(schema * span + argument, written) | (is_opaque & ~is_described)
+    is_written: Bools = np.isin(schema * span + argument, written) | (is_opaque & ~is_described)
+    return is_written
 
 
 def _holds_data(et: StoredEt) -> Bools:
@@ -100,7 +101,7 @@ def _holds_data(et: StoredEt) -> Bools:
     places = np.stack([et.nodes.input_types[tensors.node[inputs]], tensors.argument[inputs]])
     distinct, code = np.unique(places, axis=1, return_inverse=True)
     types = [orjson.loads(et.all_strings[text])[at] for text, at in distinct.T.tolist()]
-    holds = (tensors.elements > 0) | is_bare
+    holds: Bools = (tensors.elements > 0) | is_bare
     holds[inputs] = np.array(["nullptr" not in str(each) for each in types], bool)[code.ravel()]
     return holds
 

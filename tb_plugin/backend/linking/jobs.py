@@ -2,11 +2,13 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.linking.likeness import Likeness, compare
 from tb_plugin.backend.linking.linker import PairError
 from tb_plugin.backend.linking.pair import Pair
@@ -20,6 +22,7 @@ _START_WORKER = (
     "from tb_plugin.backend.linking.jobs import main; main(sys.argv[1])"
 )
 _MOST_PROCESSES = 2
+_MOST_STARTS = 3
 
 
 class Task(NamedTuple):
@@ -52,6 +55,7 @@ class Linker(Indexer):
         super().__init__(cache, _MOST_PROCESSES)
         self.ready_cache = ReadyCache(cache.folder)
         self._keys: dict[Task, str] = {}
+        self._starts = Counter[Task]()  # since its result was last there
 
     def pair(self, et: Path, trace: Path | None) -> Pair:
         pair: Pair = self._result(Task("pair", tuple(str(path) for path in (et, trace) if path)))
@@ -66,13 +70,28 @@ class Linker(Indexer):
 
     def _result(self, task: Task) -> Any:
         try:
-            return task.perform(self.ready_cache)
+            result = task.perform(self.ready_cache)
         except NotBuiltError:
-            key = _key(task)
+            raise UnfinishedError(self._job_of(task)) from None
+        except PairError:
+            self._starts.pop(task, None)
+            raise
+        self._starts.pop(task, None)
+        return result
+
+    def _job_of(self, task: Task) -> Job:
+        key = _key(task)
         with self._lock:
+            if self._keys.get(task) != key or ((job := self.job(key)) and job.error):
+                self._starts[task] = 0
+            self._starts[task] += self.job(key) is None
+            if self._starts[task] > _MOST_STARTS:  # each one's result was evicted by the next part
+                del self._starts[task]
+                cause = "does not fit in the cache with its trace. Raise TBTRACE_CACHE_LIMIT_GB"
+                raise TraceError(task.paths[0], cause)
             self._keys[task] = key
             self.keep_only(set(self._keys.values()))  # drops the work on files that have changed
-            raise UnfinishedError(self.ask_for(Path(task.paths[0]), key))
+            return self.ask_for(Path(task.paths[0]), key)
 
     def _command(self, job: Job) -> list[str]:
         task = next(task for task, key in self._keys.items() if key == job.key)

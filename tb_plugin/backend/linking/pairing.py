@@ -25,6 +25,8 @@ _SUFFIXES = re.compile(r"([-_.](et|eg|pt|trace|kineto|json|gz|zstd?|xz|bz2))+$")
 
 class Candidate(NamedTuple):
     path: Path
+    folder: str  # as text, since a large job compares these a million times
+    stem: str
     pids: frozenset[str]
     rank: int | None
     world_size: int | None
@@ -47,13 +49,14 @@ class Pairer:
         for trace in self._traces:
             for pid in trace.pids:
                 self._by_pid[pid].append(trace)
-        self._et_folders = {et.parent for et in ets}
+        self._et_folders = {str(et.parent) for et in ets}
+        self._trace_folders = {trace.folder for trace in self._traces}
         self._shortlists = {et: self._of_its_process(et) for et in ets}
         # Where `eg_1` has rank 1 for its number, `eg_0` is no second execution trace of that rank.
         ranked = {t for traces, by in self._shortlists.values() if "rank" in by for t in traces}
-        for et, (traces, evidence) in self._shortlists.items():
+        for et, (listed, evidence) in self._shortlists.items():
             if len(evidence) == 1 and _LAST_NUMBER.search(_stem(et)):
-                traces[:] = [trace for trace in traces if trace not in ranked]
+                listed[:] = [trace for trace in listed if trace not in ranked]
         taken = {trace for traces, _ in self._shortlists.values() for trace in traces}
         self._free = [trace for trace in self._traces if trace not in taken]
 
@@ -74,9 +77,8 @@ class Pairer:
 
     def et_of(self, trace: Path) -> tuple[Path, Match] | None:
         """Of several, the one that is named like the trace, or else the first."""
-        ets = [
-            et for et in self._shortlists if any(t.path == trace for t in self._shortlist(et)[0])
-        ]
+        own = next(each for each in self._traces if each.path == trace)
+        ets = [et for et in self._shortlists if own in self._shortlist(et)[0]]
         for et in sorted(ets, key=lambda et: _stem(et) != _stem(trace)):
             if (match := self.trace_of(et)) and match.trace == trace:
                 return et, match
@@ -88,27 +90,25 @@ class Pairer:
     def _of_its_process(self, et: Path) -> tuple[list[Candidate], list[str]]:
         """Process ids repeat across hosts and containers, and one process writes many spans."""
         same_pid = self._by_pid.get(str(identify(et).pid), [])
-        traces, evidence = _narrow(et, [t for t in same_pid if self._is_near(et, t.path)])
+        near = self._folders_near(et)
+        traces, evidence = _narrow(et, [trace for trace in same_pid if trace.folder in near])
         return traces, ["process id", *evidence]
 
     def _of_other_processes(self, et: Path) -> tuple[list[Candidate], list[str]]:
         """The two may have been recorded in two runs of one script."""
-        near = [
-            trace
-            for trace in self._free
-            if trace.path.parent == et.parent
-            or (self._is_near(et, trace.path) and _stem(trace.path) == _stem(et))
+        folder, stem, near = str(et.parent), _stem(et), self._folders_near(et)
+        free = [
+            t for t in self._free if t.folder == folder or (t.folder in near and t.stem == stem)
         ]
-        traces, evidence = _narrow(et, near)
+        traces, evidence = _narrow(et, free)
         if not evidence:  # content alone cannot tell the ranks of a job apart
             traces = [trace for trace in traces if (trace.world_size or 1) == 1 and not trace.rank]
         return traces if len(traces) <= _MOST_STRANGERS else [], evidence
 
-    def _is_near(self, et: Path, trace: Path) -> bool:
+    def _folders_near(self, et: Path) -> set[str]:
         """A folder that has execution traces of its own takes no others."""
-        if trace.parent in self._et_folders:
-            return trace.parent == et.parent
-        return are_neighbours(et.parent, trace.parent)
+        others = self._trace_folders - self._et_folders
+        return {str(et.parent), *(each for each in others if are_neighbours(et.parent, Path(each)))}
 
 
 def find_execution_traces(folders: Iterable[Path]) -> list[Path]:
@@ -133,10 +133,10 @@ def identify(et: Path) -> EtIdentity:
 
 def _narrow(et: Path, traces: list[Candidate]) -> tuple[list[Candidate], list[str]]:
     """Keeps those with the ET's name, or else its rank, and says which of the two it used."""
-    stem, rank = _stem(et), identify(et).rank
-    traces = [trace for trace in traces if trace.path.parent == et.parent] or traces
+    folder, stem, rank = str(et.parent), _stem(et), identify(et).rank
+    traces = [trace for trace in traces if trace.folder == folder] or traces
     traces = [trace for trace in traces if rank is None or trace.rank in (rank, None)]
-    if named := [trace for trace in traces if _stem(trace.path) == stem]:
+    if named := [trace for trace in traces if trace.stem == stem]:
         return named, ["file name"]
     if rank is None and (said := _RANK_IN_NAME.search(stem)):
         rank = int(said[1])
@@ -168,4 +168,6 @@ def _peek(path: Path, _: Stamp) -> EtIdentity:
 def _describe(path: Path, _: Stamp, cache: Cache) -> Candidate:
     trace = cache.open(path)
     pids = frozenset(process.pid for process in trace.processes)
-    return Candidate(path, pids, trace.facts.rank, trace.facts.world_size)
+    return Candidate(
+        path, str(path.parent), _stem(path), pids, trace.facts.rank, trace.facts.world_size
+    )

@@ -105,10 +105,12 @@ def _tabulate(run: Run, part_of: Callable[[Pair], _Part], columns: Sequence[Colu
 
 
 def _join(parts: list[_Part], column: Column) -> Array:
-    known = next((part[column] for part in parts if column in part), np.empty(0))
-    blanks = (np.ma.masked_all(len(part[_NODE]), known.dtype) for part in parts)
-    pieces = [part.get(column, blank) for part, blank in zip(parts, blanks, strict=True)]
-    joined: Array = np.ma.concatenate([known[:0], *pieces])
+    dtype = next((part[column].dtype for part in parts if column in part), np.float64)
+    edges = prefix_sums(np.array([len(part[_NODE]) for part in parts], np.int64))
+    joined: Array = np.ma.array(np.zeros(edges[-1], dtype), mask=True)
+    for part, first, stop in zip(parts, edges, edges[1:], strict=False):
+        if column in part:
+            joined[first:stop] = part[column]
     return joined
 
 
