@@ -18,3 +18,12 @@ def test_the_benchmark_measures_every_row(tmp_path):
     ratios = [float(row.split("|")[4]) for row in table.splitlines()[2:]]
     assert len(ratios) == 14
     assert min(ratios) > 0
+
+
+def test_the_benchmark_of_views_times_each(tmp_path):
+    trace = write_trace(tmp_path / "a.json", [operator("aten::add", 1, 5)])
+    command = [sys.executable, BENCHMARK.with_name("views.py"), trace]
+    table, _ = subprocess.check_output(command, text=True, timeout=300).split("\n\n")
+    ratios = [float(row.split("|")[3]) for row in table.splitlines()[2:]]
+    assert len(ratios) == 19
+    assert min(ratios) > 0

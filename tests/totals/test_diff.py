@@ -41,7 +41,7 @@ def test_two_steps_of_one_trace(tmp_path):
         ("gemm", "device", 20, 29, 9)
     ]
     assert table("diff", path, "baseline_us", **options) == [(24.5,)]
-    with pytest.raises(ValueError, match="in the baseline, step must be one of 0, 1"):
+    with pytest.raises(ValueError, match="baseline_step must be one of 0, 1"):
         tb_plugin.report("diff", path, baseline_step=5, **options)
 
 

@@ -1,5 +1,6 @@
 """The two sides of a diff: which steps each has, and whether they were profiled alike."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,6 +25,7 @@ BASELINE_OPTIONS = {
     for option in SCOPE_OPTIONS
     if option is not MARKER_OPTION
 }
+_OPTION_NAME = re.compile(r"^(rank|step)\b|\b(start|end)_us\b")
 _SAMPLED_OPERATORS = 200
 
 
@@ -85,7 +87,8 @@ def find_sides(run: Run) -> tuple[Side, Side]:
     try:
         baseline = Side(scopes_of(of_rank(replace(run.baseline, options=options), RANK_OPTION)))
     except OptionError as error:
-        raise OptionError(f"in the baseline, {error}") from None
+        message, renamed = _OPTION_NAME.subn(r"baseline_\g<0>", str(error))
+        raise OptionError(message if renamed else f"in the baseline, {error}") from None
     return baseline, current
 
 
