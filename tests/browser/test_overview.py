@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.builder import annotation, operator
 from tests.communication.jobs import collective, step, write_rank
-from tests.overview.traces import LOADER, busy_steps, work
+from tests.overview.traces import LOADER, busy_steps, rows, work
 from tests.server import TensorBoard
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -93,9 +93,13 @@ def test_a_healthy_trace_says_so_and_a_cut_one_warns(open_tab, server):
 def test_one_click_to_the_longest_exposed_collective(open_tab, tensorboard, real_data, tmp_path):
     for file in (real_data / "linked" / "dlrm-8-ranks").glob("worker*"):
         shutil.copy(file, tmp_path)
+    longest = rows("exposed", tmp_path)[0]  # which indexes them too
     tab = overview(open_tab, tensorboard("--logdir", tmp_path), ".")
     expect(tab.frame.locator(".notes")).to_contain_text("over 8 traces")
     expect(tab.frame.locator(".page")).to_have_attribute("aria-busy", "false")
     follow_exposed(tab)
     expect(tab.details).to_contain_text("7.635 ms")
     expect(tab.details).to_contain_text("nccl:all_to_all")
+    expect(tab.select("Worker").locator("option:checked")).to_contain_text(
+        f"Rank {longest['rank']}"
+    )
