@@ -13,7 +13,7 @@ def test_many_tensors_start_collapsed_and_the_table_leads_to_one(tensorboard, op
     timeline.write(tmp_path / "horovod" / "timeline.json")
     write_rank(tmp_path / "kineto", 0, collective(10, 5))
     tab = open_tab(tensorboard("--logdir", tmp_path))
-    expect(tab.frame.get_by_text("allreduce.layers.1.w40 to w79 (40)")).to_be_visible()
+    expect(tab.frame.get_by_text("allreduce.layers.1.w40 to w79")).to_be_visible()
     expect(tab.frame.get_by_text("w77", exact=True)).to_have_count(0)
 
     tab.view("Collectives")

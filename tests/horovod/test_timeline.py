@@ -43,8 +43,8 @@ def test_old_and_new_timelines_give_each_tensors_times_and_size(path, epoch_us):
     assert opened.tracks == [
         ("Horovod", "Cycles"),
         ("Horovod", "Operations"),
-        ("fc.weight to bias (2)", "weight"),
-        ("fc.weight to bias (2)", "bias"),
+        ("fc.weight to bias", "weight"),
+        ("fc.weight to bias", "bias"),
     ]
 
 
@@ -180,6 +180,12 @@ def test_thousands_of_tensors_fall_under_few_headings(spell):
     assert all(name.startswith(beginning) for beginning, group in groups for name in group)
     assert max(len(group) for _, group in groups) <= 2 * math.sqrt(3000)
     assert len(groups) <= 2 * math.sqrt(3000)
+
+
+def test_one_odd_name_does_not_leave_a_long_beginning_on_all_the_others():
+    beginning = "Adam_Allreduce/HorovodAllreduce_gradient_tape_"
+    names = [f"{beginning}conv", f"{beginning}dense", "loss"]
+    assert group_names(names) == [(beginning, names[:2]), ("", ["loss"])]
 
 
 def test_a_real_excerpt(real_data):

@@ -27,33 +27,38 @@ def group_names(names: list[str]) -> list[tuple[str, list[str]]]:
 
 
 def heading_of(beginning: str, names: list[str]) -> str:
-    """Such as "layers.39 to 20 (100)". A long beginning is cut, since its end tells the most."""
-    first, last = (
-        _WORD.findall(name, len(beginning))[0].rstrip("./_") for name in (names[0], names[-1])
-    )
+    """Such as "layers.39 to 20". A long beginning is cut, since its end tells the most."""
+    first, last = (_word_at(name, len(beginning)).rstrip("./_") for name in (names[0], names[-1]))
     if len(beginning) > _MOST_CHARACTERS:
         beginning = f"…{beginning[-_MOST_CHARACTERS:]}"
-    return f"{beginning}{first}{f' to {last}' * (last != first)} ({len(names):,})"
+    return f"{beginning}{first}{f' to {last}' * (last != first)}"
 
 
 def _split(names: list[str], limit: int) -> Iterator[list[str]]:
     pending = [names]
     while pending:
-        if len(group := pending.pop()) <= limit:
-            yield group
-            continue
-        shared = len(_beginning(group))
+        shared = len(_beginning(group := pending.pop()))
         by_word = defaultdict(list)
         for name in group:
-            by_word[_WORD.findall(name, shared)[0]].append(name)
+            by_word[_word_at(name, shared)].append(name)
         # Words that few names have share headings, or each layer's bias would get its own.
         few: list[str] = []
         for part in by_word.values():
-            if 4 * len(part) > limit and len(part) < len(group):
+            is_large = len(group) > limit and 4 * len(part) > limit
+            # With a long beginning left on them, their tracks' names would all look the same.
+            is_wordy = (
+                2 * len(part) > len(group) and len(_beginning(part)) > shared + _MOST_CHARACTERS
+            )
+            if (is_large or is_wordy) and len(part) < len(group):
                 pending.append(part)
             else:
                 few += part
         yield from (few[start : start + limit] for start in range(0, len(few), limit))
+
+
+def _word_at(name: str, position: int) -> str:
+    word = _WORD.match(name, position)
+    return word[0] if word else ""
 
 
 def _beginning(names: list[str]) -> str:

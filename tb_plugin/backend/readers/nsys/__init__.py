@@ -15,7 +15,6 @@ from tb_plugin.backend.readers.nsys.session import (
     clock_ns,
     find_identity,
     find_metadata,
-    find_ranks,
 )
 from tb_plugin.backend.readers.nsys.tally import Tally
 from tb_plugin.backend.readers.spill import Scratch
@@ -61,7 +60,7 @@ def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> 
         read_activities(export, assembly, places, tally)
         nvtx = NvtxReader(export, assembly, places, tally)
         nvtx.read()
-        places.name_tracks(find_ranks(export))
+        places.name_tracks()
         add_horovod_ranges(assembly, places, nvtx.horovod_ranges)
         return assembly.finish(
             clock_ns(export),

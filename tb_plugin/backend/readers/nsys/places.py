@@ -9,7 +9,7 @@ import numpy as np
 from tb_plugin.backend.model import Process
 from tb_plugin.backend.readers.assembly import Assembly, Track
 from tb_plugin.backend.readers.nsys.database import Export
-from tb_plugin.backend.readers.nsys.session import TID_BITS
+from tb_plugin.backend.readers.nsys.session import TID_BITS, find_ranks
 from tb_plugin.sampler.arrays import Ints
 
 _ID_MASK = (1 << TID_BITS) - 1
@@ -40,7 +40,7 @@ class Places:
         self._events_on: defaultdict[int, Counter[int]] = defaultdict(Counter)
         self._device_of_context: dict[tuple[int, int], int] = {}
         self._members: dict[tuple[int, int | None], int] = {}
-        self._ranks: dict[int, int] = {}
+        self._ranks = find_ranks(export)
         self._process_names = {
             global_pid >> TID_BITS: str(name)
             for global_pid, name in export.rows("PROCESSES", "globalPid", "name")
@@ -101,8 +101,8 @@ class Places:
         rank = self._ranks.get(process)
         return f"pid {process & _ID_MASK}" if rank is None else f"Rank {rank}"
 
-    def name_tracks(self, ranks: dict[int, int]) -> None:
-        self._ranks, tracks = ranks, self._assembly.tracks
+    def name_tracks(self) -> None:
+        tracks = self._assembly.tracks
         self._name_streams()
         named = self._export.rows("ThreadNames", "globalTid", "nameId")
         ids = {tid: name for tid, name in named if tid in self._threads and type(name) is int}
@@ -154,7 +154,8 @@ class Places:
         return self._processes.setdefault(process, len(self._processes))
 
     def _on_host(self, process: int, order: tuple[int, int], tid: str) -> int:
-        heading = Process(str(process & _ID_MASK), self._process_names.get(process))
+        label = self.label(process) if process in self._ranks else None
+        heading = Process(str(process & _ID_MASK), self._process_names.get(process), label)
         return self._assembly.add_track(Track((_HOST_ORDER, process), heading, order, tid))
 
 
