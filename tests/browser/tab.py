@@ -12,6 +12,15 @@ _COLUMN = """(canvas, [x, top, height]) => {
   const {data} = canvas.getContext("2d").getImageData(at(x), at(top), 1, at(height));
   return Array.from({length: data.length / 4}, (_, row) => [...data.slice(4 * row, 4 * row + 4)]);
 }"""
+_HAS_COLOUR = """(name, [colour, across]) => {
+  const canvas = document.querySelector(".plot");
+  const [plot, row] = [canvas, name].map((each) => each.getBoundingClientRect());
+  const area = [Math.round(across * plot.width) - 1, row.top - plot.top + 3, 3, row.height - 6];
+  const pixels = new Uint8Array(canvas.getContext("2d").getImageData(...area).data);
+  const hex = [...pixels].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  const css = getComputedStyle(canvas).getPropertyValue(`--${colour}`);
+  return hex.match(/.{8}/g).includes(`${css.slice(1)}ff`);
+}"""
 _RESTART = """async (hash) => {
   const frame = document.querySelector("iframe");
   const load = (url) => new Promise((onload) => {
@@ -122,8 +131,7 @@ class Tab:
 
     def point(self, track, across, lane=0):
         """Page coordinates at a fraction of the plot's width. `track` is a name or its element."""
-        row = self.name(track) if isinstance(track, str) else track
-        plot, name = self.plot.bounding_box(), row.bounding_box()
+        plot, name = self.plot.bounding_box(), self._row(track).bounding_box()
         return plot["x"] + across * plot["width"], name["y"] + 3 + (lane + 0.5) * LANE_PX
 
     def hover(self, *place):
@@ -139,12 +147,12 @@ class Tab:
             _COLUMN, [x - plot["x"], y - plot["y"] - LANE_PX / 2, LANE_PX - 1]
         )
 
-    def has_colour(self, colour, *place):
-        """Whether one of the page's colours, such as "hit", is in a lane at or beside a place."""
-        track, across, *lane = place
-        css = self.plot.evaluate(f"e => getComputedStyle(e).getPropertyValue('--{colour}')")
-        wanted, pixel = [*bytes.fromhex(css[1:]), 255], 1 / self.plot.bounding_box()["width"]
-        return any(wanted in self.column(track, across + px * pixel, *lane) for px in (0, 1, -1))
+    def has_colour(self, colour, track, across):
+        """Whether one of the page's colours, such as "hit", is in a row at or beside a place."""
+        return self._row(track).evaluate(_HAS_COLOUR, [colour, across])
+
+    def _row(self, track):
+        return self.name(track) if isinstance(track, str) else track
 
     def filled(self, *place):
         """The fraction of a lane's height that is painted solid, in a colour and not a grey."""

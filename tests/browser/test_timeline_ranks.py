@@ -47,8 +47,8 @@ def test_a_collective_is_marked_on_each_rank_and_its_link_holds_them(tab):
     for rank, starts_us in enumerate((1400, 1800, 1600)):
         assert tab.has_colour("text", collectives_of(tab, rank), across(starts_us - 2))
         assert not tab.has_colour("text", collectives_of(tab, rank), across(starts_us - 1002))
-    tagged = [tab.has_colour("hit", collectives_of(tab, rank), across(1920)) for rank in range(3)]
-    assert tagged == [False, True, False]
+        is_last = tab.has_colour("hit", collectives_of(tab, rank), across(starts_us - 30))
+        assert is_last == (rank == 1)
     tab.hover(collectives_of(tab, 0), 0.5)
     assert tab.window_ns(lambda: tab.press("f")) == (1_350_000, 1_950_000)
 

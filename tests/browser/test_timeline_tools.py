@@ -61,7 +61,8 @@ def test_the_keyboard_alone_walks_the_events_and_their_arrows(tab):
         ("ArrowLeft", "forward_gemm"),
         ("[", "cudaLaunchKernel"),
         ("ArrowUp", "aten::addmm"),
-        ("]", "AddmmBackward0"),
+        ("]", "AddmmBackward0 · autograd"),
+        ("ArrowDown", "AddmmBackward0"),
         ("ArrowDown", "cudaLaunchKernel"),
         ("]", "backward_gemm"),
         (".", "bias_reduce"),
@@ -89,7 +90,7 @@ def test_arrows_join_a_kernel_to_its_launch_and_forward_to_backward(tab):
         }"""
         return tab.plot.evaluate(count, [left - box["x"], y - box["y"] - 8, right - left, 16])
 
-    launch, backward = (DENSE, 0, 100, 260), (AUTOGRAD, 1, 250, 490)
+    launch, backward = (DENSE, 0, 100, 260), (AUTOGRAD, 0, 250, 490)
     assert (ink(*launch), ink(*backward)) == (0, 0)
     tab.click(STREAM, across(300))
     assert ink(*launch) > 8
@@ -130,8 +131,11 @@ def test_a_search_takes_a_pattern_and_opens_what_hides_its_hit(tab):
     tab.frame.get_by_role("button", name="Next hit").click()
     expect(title(tab)).to_contain_text("not_yet_called")
     expect(tab.toggle(f"Python · {HOST}")).to_have_attribute("aria-expanded", "true")
-    expect(search(tab, "(")).to_have_class("error")
-    expect(search(tab, "(.*)*" * 30 + "!")).to_have_text("No hits")
+    field = tab.frame.get_by_role("searchbox", name="Search events")
+    field.fill("(")
+    expect(result).to_contain_text("missing )")
+    field.fill("(.*)*" * 30 + "!")  # which would never end with backtracking
+    expect(result).to_have_text("No hits")
 
 
 def test_a_range_is_dragged_out_resized_marked_and_made_a_scope(tab):
@@ -141,7 +145,7 @@ def test_a_range_is_dragged_out_resized_marked_and_made_a_scope(tab):
 
     tab.drag(tab.point(DENSE, across(700)), tab.point(STREAM, across(100)), "Shift")
     expect(tab.range.get_by_role("heading")).to_contain_text("on 2 tracks")
-    expect(tab.range.locator(".sheet tbody .link")).to_have_text(["forward_gemm", "backward_gemm"])
+    expect(tab.range.locator(".sheet tbody .link")).to_have_text(["backward_gemm", "forward_gemm"])
     assert area_us() == [100, 700]
     tab.drag(*(tab.point_on(".ruler canvas", across(us)) for us in (700, 950)))
     expect(tab.range.locator(".sheet tbody .link")).to_have_count(3)

@@ -65,7 +65,8 @@ function outline(context, { scale, screen, theme }, { source, event }, linePx, t
     context.strokeRect(leftPx - outPx, topPx - outPx, widthPx + linePx, LANE_PX - 1 + linePx);
     if (!tag) return;
     const tagPx = context.measureText(tag.text).width + 10;
-    const tagLeftPx = Math.max(0, Math.min(leftPx + widthPx + 2, scale.widthPx - tagPx));
+    const fitsAfter = leftPx + widthPx + 2 + tagPx <= scale.widthPx;
+    const tagLeftPx = Math.max(0, fitsAfter ? leftPx + widthPx + 2 : leftPx - 2 - tagPx);
     context.fillStyle = tag.isLast ? theme.hit : theme.text;
     context.fillRect(tagLeftPx, topPx - 2, tagPx, LANE_PX + 3);
     context.fillStyle = theme.surface;
