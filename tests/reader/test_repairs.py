@@ -249,3 +249,11 @@ def test_the_sound_values_in_unreadable_args_still_reach_the_views(tmp_path):
 def test_an_empty_object_is_no_event_and_no_fault():
     trace = open_bytes(b'{"traceEvents": [%s, %s, {}]}' % (FIRST, LAST))
     assert (spans(trace), trace.warnings) == (NEIGHBOURS, [])
+
+
+def test_an_event_that_is_both_broken_and_cut_is_not_whole():
+    odd = odd_event(name=b'{"a": "b"}', args=b'{"x": nan, "list": [1], "more": {"a": 1}}')
+    for size in range(1, len(odd)):
+        trace = read_plain(b'{"traceEvents": [%s, %s' % (FIRST, odd[:size]))
+        assert trace["slices"] == 1
+        assert ["cut short" in warning for warning in trace["warnings"]] == [True]

@@ -58,7 +58,8 @@ def _repair(data: bytes, start: int, is_last_chunk: bool) -> Event:
             return event
         doubtful = doubtful or event
     following = _next_item(data, start, ends, is_last_chunk)
-    if doubtful:
+    # Args that do not balance at the very end of the file were cut.
+    if doubtful and not (doubtful.end == len(data) and data.endswith(b"}")):
         return doubtful._replace(end=max(doubtful.end, following or 0))
     stop = following or _list_end(data, start)
     if stop is None:
