@@ -76,10 +76,11 @@ def test_what_cannot_be_annotated_is_refused(ranks):
     assert "divide_by_initial_world_size=False" in ranks[0]["join"]
 
 
-def test_each_rank_writes_a_pair(ranks, folder):
+def test_each_rank_writes_a_pair_that_links_by_id(ranks, folder):
     names = sorted(file.name.split(".", 2)[::2] for file in (folder / "run").iterdir())
     assert names == [[f"rank{r}", end] for r in (0, 1) for end in ("et.json", "pt.trace.json")]
-    assert [row["rank"] for row in tb_plugin.report("summary", folder / "run")] == [0, 1]
+    linked = tb_plugin.report("et", folder / "run")
+    assert {(row["rank"], row["method"]) for row in linked} == {(0, "id"), (1, "id")}
 
 
 def test_the_benchmark_measures_every_row(needs_torch):
