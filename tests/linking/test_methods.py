@@ -121,6 +121,14 @@ def test_a_second_thread_is_linked_in_the_same_iteration(tmp_path):
     assert [durations_us(linked, f"{what}_ns")[-1] for what in ("min", "median")] == [10, 20]
 
 
+def test_a_thread_is_not_linked_to_one_that_only_shares_a_few_names(tmp_path):
+    document = et_document(iteration() * 2, ops("empty p q copy r s"))
+    events = trace_events((1, iteration() * 2), (2, ops("empty u copy v w x")))
+    linked = link(*write_pair(tmp_path, document, events), Cache())
+    assert durations_us(linked)[10:] == [None] * 6
+    assert reasons(linked)[10] == Reason.NO_THREAD
+
+
 def test_operators_that_begin_in_the_same_microsecond_keep_their_order(tmp_path):
     events = [operator("empty", 10, 0), operator("view", 10, 0), operator("add", 10, 5)]
     events.append(operator("as_strided", 15, 0))

@@ -45,4 +45,5 @@ def join_unique(keys: Ints, known: Ints) -> Ints:
 
 def _unique_positions(keys: Ints) -> Ints:
     distinct, first, count = np.unique(keys, return_index=True, return_counts=True)
-    return first[(count == 1) & (distinct > 0)]
+    positions: Ints = first[(count == 1) & (distinct > 0)]
+    return positions

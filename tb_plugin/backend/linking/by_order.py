@@ -13,7 +13,7 @@ from tb_plugin.backend.linking.pairs import Pairs
 from tb_plugin.backend.linking.places import Place
 from tb_plugin.backend.linking.result import Method, MismatchError, Reason
 from tb_plugin.backend.linking.sides import Operators, Sides
-from tb_plugin.backend.linking.verdict import is_other_iteration, judge, link_strays
+from tb_plugin.backend.linking.verdict import LEAST_LINKED, is_other_iteration, judge, link_strays
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _LEAST_SHARED = 0.25  # of a thread's operators, by name, for another to be its counterpart
@@ -129,9 +129,10 @@ class _Threads:
         if not self._sides.is_same_process:  # where equal sequence numbers are a coincidence
             compared = replace(ours, sequence=np.full(len(ours), -1))
         found = approximate(compared, theirs.operators, self._locator(ours, theirs, is_main))
+        rows = theirs.operators.row[found.partner[found.partner != NO_ROW]]
         if is_main:
             self._pairs.chosen_by = found.chosen_by
-        elif not self._is_alongside(theirs.operators.row[found.partner[found.partner != NO_ROW]]):
+        elif len(rows) < LEAST_LINKED * min(len(ours), len(theirs)) or not self._is_alongside(rows):
             return
         self._pairs.reason[ours.row] = found.reason
         self._add(ours, theirs, found.partner, Method.APPROXIMATE)

@@ -69,7 +69,7 @@ def most_alike(ours: Operators, theirs: Operators, starts: Ints) -> Ints:
         )
 
     scores = np.array([likeness(start) for start in starts.tolist()])
-    return starts[scores == scores.max()]
+    return starts.compress(scores == scores.max())
 
 
 def near(ours: Operators, theirs: Operators, expected: Place) -> Place:

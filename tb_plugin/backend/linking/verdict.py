@@ -24,7 +24,8 @@ def link_strays(sides: Sides, pairs: Pairs, free: list[Operators]) -> None:
     rows, names = Operators.joined(sides.et, "row", "name")
     events, event_names = Operators.joined(free, "row", "name")
     is_during = (start_ns[events] >= first_ns) & (start_ns[events] <= last_ns)
-    unlinked = np.setdiff1d(names, names[pairs.event[rows] != NO_ROW])
+    is_settled = (pairs.event[rows] != NO_ROW) | (pairs.reason[rows] == Reason.NO_THREAD)
+    unlinked = np.setdiff1d(names, names[is_settled])
     for name in np.intersect1d(unlinked, event_names[is_during]):
         ours, theirs = np.sort(rows[names == name]), events[is_during & (event_names == name)]
         if len(ours) == len(theirs):
