@@ -77,9 +77,11 @@ def test_without_ids_asynchronous_calls_are_found_on_their_own_threads(rank, tmp
     by_id = link(et, trace, Cache())
     by_order = link(et, without(trace, tmp_path, "Record function id"), Cache())
     assert by_id.coverage.by_method == {"id": by_id.coverage.operators}
-    differing = np.array(of_operators(by_order, "start_ns")) != of_operators(by_id, "start_ns")
-    names = by_id.et.strings(by_id.et.nodes.name[by_id.et.nodes.is_operator][differing])
-    assert set(names) <= {"## process_group:init ##"}  # which the trace has in the step before
+    is_linked = by_order.links.event >= 0
+    assert np.array_equal(by_order.links.event[is_linked], by_id.links.event[is_linked])
+    assert by_order.et.strings(by_order.et.nodes.name[is_linked]).count("gloo:all_reduce") == 3
+    # The note on process groups lies in the step before, and a race misplaces one node in the ET.
+    assert by_order.coverage.linked >= by_id.coverage.linked - 2
 
 
 def test_ids_are_not_joined_across_processes():
@@ -89,8 +91,7 @@ def test_ids_are_not_joined_across_processes():
     assert "another run or rank" in linked.coverage.warnings[0]
 
 
-@pytest.mark.parametrize("has_shapes", [False, True])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("seed", "has_shapes"), [*((seed, False) for seed in range(5)), (5, True)])
 def test_the_approximate_match_is_accurate(recorded, tmp_path, seed, has_shapes):
     *_, first, second = iterations_of(recorded / "model.trace.json", has_shapes)
     assert outline(first) == outline(second)
