@@ -20,9 +20,18 @@ def test_the_processes_of_one_export_are_matched_with_each_other(tmp_path):
     path = two_processes().write(tmp_path / "node.sqlite")
     assert cells("stragglers", path, "rank device caused_wait_us") == [(1, 1, 80), (0, 0, 0)]
     assert cells("collectives", path, "rank wait_us last_rank") == [(0, 80, 1), (1, 0, 1)]
-    for part in ("Rank 1 makes the others wait", "gemm1", "numbered in the order of their GPUs"):
+    for part in ("Rank 1 makes the others wait", "gemm1", "numbered by GPU"):
         assert part in notes("stragglers", path)
     assert "Rank 1 makes the others wait" in cells("findings", path, "title")
+
+
+def test_a_long_start_up_does_not_hide_the_straggler(tmp_path):
+    export = Export().nvtx("import torch", 0, 100_000)
+    for end in range(100_100, 101_100, 100):
+        export.kernel(ALL_REDUCE, end - 100, end).kernel(ALL_REDUCE, end - 60, end, pid=2, device=1)
+    said = notes("stragglers", export.write(tmp_path / "a"))
+    assert "Rank 1 makes the others wait" in said
+    assert "400 µs (41.7% of the time with collectives)" in said  # of its own 960 µs
 
 
 def test_mpi_names_the_ranks(tmp_path):

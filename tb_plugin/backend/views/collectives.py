@@ -204,7 +204,7 @@ def _notes(jobs: list[Job], yardstick: Yardstick) -> list[str]:
     if fused := sum(what.fused is not None for what in unsized):
         notes.append(
             f"The size of {say_count(fused, 'fused operation')} is unknown: Horovod notes only a "
-            "tensor's output, and the root of a broadcast has none."
+            "tensor's output, and none for a broadcast's root or an all-to-all."
         )
     if others := len(unsized) - fused:
         notes.append(

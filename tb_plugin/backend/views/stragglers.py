@@ -8,6 +8,7 @@ from functools import cached_property
 from tb_plugin.backend.analysis.negotiations import Lateness, Negotiations
 from tb_plugin.backend.views.common import MEMBER_DEVICE, RANK, say_count, say_duration, say_list
 from tb_plugin.backend.views.matching import Call, Job, Match, Worker, match_collectives, notes_of
+from tb_plugin.backend.views.matching.calls import Span
 from tb_plugin.backend.views.meanwhile import describe_meanwhile
 from tb_plugin.backend.views.overlap import NO_COMMUNICATION
 from tb_plugin.backend.views.run import Run, RunTrace
@@ -33,6 +34,7 @@ _STEPS_LISTED = 5
 _STANDS_OUT_BY = 2.0
 _LEAST_SHARE_OF_TRACE, _LEAST_SHARE_IF_STEADY = 0.05, 0.02
 _STEADY = 0.8
+_LEAST_CALLS_TO_TRIM = 10
 _TOO_CHEAP = "No rank stands out: the worst costs a waiting rank only {cost}."
 _IN_TURNS = "No rank stands out: they take turns, and {who} causes {pct:.3g}% of the waiting."
 
@@ -128,9 +130,11 @@ def _verdict(blames: list[Blame], total_ns: int) -> list[str]:
         return ["No collective could be matched across ranks, so no rank can be blamed."]
     top, member = blames[0], blames[0].worker[0].member
     label = member.label
-    traced_ns = sum(span.trace.facts.duration_ns for span in top.worker)
+    traced_ns = sum(map(_working_ns, top.worker))
+    is_whole = traced_ns == sum(span.trace.facts.duration_ns for span in top.worker)
+    whole = "the trace" if is_whole else "the time with collectives"
     of_trace_pct = 100 * top.mean_wait_ns / max(1, traced_ns)
-    cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of the trace)"
+    cost = f"{say_duration(top.mean_wait_ns)} ({of_trace_pct:.3g}% of {whole})"
     if not is_costly(top, traced_ns):
         return [_TOO_CHEAP.format(cost=cost)]
     if not stands_out(top, blames):
@@ -144,6 +148,16 @@ def _verdict(blames: list[Blame], total_ns: int) -> list[str]:
         f"{cost}{when}. Meanwhile {top.meanwhile}.".replace("….", "…")
     ]
     return notes + first_collective_caveat(top)
+
+
+def _working_ns(span: Span) -> int:
+    """A trace of a whole process, as Nsight Systems records by default, is mostly start-up."""
+    whole_ns = span.trace.facts.duration_ns
+    if span.steps or len(span.calls) < _LEAST_CALLS_TO_TRIM:
+        return whole_ns
+    end_ns = max(call.start_ns + call.duration_ns for call in span.calls)
+    working_ns = end_ns - span.calls[0].start_ns
+    return working_ns if 2 * working_ns < whole_ns else whole_ns
 
 
 def is_costly(blame: Blame, traced_ns: int) -> bool:

@@ -107,7 +107,7 @@ class Places:
         named = self._export.rows("ThreadNames", "globalTid", "nameId")
         ids = {tid: name for tid, name in named if tid in self._threads and type(name) is int}
         names = dict(zip(ids, self._export.strings(ids.values()), strict=True)) | self.thread_names
-        for global_tid, at in self._threads.items():
+        for global_tid, at in sorted(self._threads.items()):
             if name := names.get(global_tid):
                 tracks[at].name = f"thread {tracks[at].tid} ({name})"
             tracks[at].member, tracks[at].rank = self.member(global_tid >> TID_BITS)

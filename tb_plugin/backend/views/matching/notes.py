@@ -31,7 +31,7 @@ def explain(job: Job) -> list[str]:
 def _of_traces(job: Job) -> list[str]:
     notes = []
     if any(span.member.is_rank_inferred for span in job.spans):
-        notes.append("The trace names no ranks, so they are numbered in the order of their GPUs.")
+        notes.append("The trace names no ranks, so they are numbered by GPU, or else by pid.")
     if len(job.workers) < job.world_size:
         notes.append(
             f"Only {len(job.workers):,} of the job's {job.world_size:,} ranks have a trace here. "
