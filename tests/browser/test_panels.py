@@ -53,7 +53,7 @@ def test_one_panel_explains_a_kernel(open_run):
         "Launch delay": "40 µs",
         "Operator": "aten::addmm60 µs",
         "Inputs": "float[64], Half[8, 32], long[]",
-        "Module": "Net_0 › Linear_1",
+        "Module": "Net_0 \u203a Linear_1",
     }.items():
         expect(tab.fact(name)).to_have_text(text)
     frames = tab.details.get_by_role("list", name="Python stack").get_by_role("listitem")
