@@ -42,7 +42,10 @@ export async function longestPath(context, { measures, steps }, explorer) {
     const [last] = isTimed ? (await ask({ offset: Math.max(0, longest.total - 1) })).rows : [];
     if (parameters !== explorer.path) return;
     const drawing = (last || longest.total <= MOST_DRAWN) && strip(longest.rows, key, last, select);
-    fill(body, element("p", {}, longest.notes[0]), drawing, table);
+    const rest = `Grey stands for all but the ${MOST_DRAWN} longest operators.`;
+    const caption =
+      last && longest.total > MOST_DRAWN && element("p", { className: "caption" }, rest);
+    fill(body, element("p", {}, longest.notes[0]), drawing, caption, table);
   }
 
   /** @param {string} label @param {string} key @param {string[][]} options */
