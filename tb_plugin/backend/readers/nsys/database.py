@@ -1,7 +1,6 @@
 """An export, opened read-only. Tables exist only when they have data, and columns vary."""
 
 import re
-import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -117,7 +116,7 @@ def open_export(path: Path, scratch: Scratch | None) -> Iterator[Export]:
         if scratch is not None and is_packed(path):
             copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch.folder))
             with open_source(path) as source:
-                shutil.copyfileobj(source, copy)  # type: ignore[misc]
+                copy.writelines(iter(lambda: source.read(1 << 20), b""))
             copy.flush()
             path = Path(copy.name)
         # As immutable, it is never locked and gets no journal beside it.

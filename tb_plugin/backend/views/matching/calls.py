@@ -185,8 +185,8 @@ def _share_one_job(folders: list[list[RunTrace]]) -> bool:
 
 def _workers(spans: list[Span]) -> list[Worker]:
     if len(spans) > 1 and all(s.trace is spans[0].trace and s.member.rank is None for s in spans):
-        for rank, span in enumerate(spans):
-            member = span.member._replace(label=f"rank {rank}", rank=rank, is_rank_inferred=True)
+        for turn, span in enumerate(spans):
+            member = span.member._replace(label=f"rank {turn}", rank=turn, is_rank_inferred=True)
             span.member = member
             for call in span.calls:
                 call.member = member
