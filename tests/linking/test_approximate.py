@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tb_plugin.backend.linking import Method, Reason, verdict
+from tb_plugin.backend.linking import Method, PairError, Reason, verdict
 from tests.linking.damage import damaged, label, score
 from tests.linking.pairs import (
     durations_us,
@@ -62,6 +62,19 @@ def test_a_missing_turn_of_a_loop_is_not_guessed_unless_shapes_tell(tmp_path, ha
     linked = link_forests(tmp_path, forest(20), forest(10, 20))
     assert durations_us(linked)[4:6] == [expected] * 2
     assert reasons(linked)[4] == (Reason.NONE if has_shapes else Reason.AMBIGUOUS)
+
+
+def test_a_pair_that_is_mostly_ambiguous_is_refused_as_such(tmp_path):
+    ours, theirs = ops(f"a {'mm relu ' * 4} z"), ops(f"a {'mm relu ' * 5} z")
+    with pytest.raises(PairError, match="their loops differ in length"):
+        link_forests(tmp_path, ours, theirs)
+
+
+def test_a_missing_turn_at_the_start_of_an_iteration_is_not_guessed(tmp_path):
+    rest = ops("a b c d e f g h i j k l m n")
+    ours, iteration = ops("mm relu") * 4 + rest, ops("mm relu") * 5 + rest[:7] + ops("a") + rest[7:]
+    linked = link_forests(tmp_path, ours, iteration * 3)
+    assert reasons(linked) == [Reason.AMBIGUOUS] * 8 + [Reason.NONE] * 14
 
 
 @pytest.mark.parametrize(

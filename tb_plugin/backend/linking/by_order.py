@@ -130,9 +130,10 @@ class _Threads:
             compared = replace(ours, sequence=np.full(len(ours), -1))
         found = approximate(compared, theirs.operators, self._locator(ours, theirs, is_main))
         rows = theirs.operators.row[found.partner[found.partner != NO_ROW]]
+        fitting = len(rows) + ours.size[found.reason == Reason.AMBIGUOUS].sum()
         if is_main:
             self._pairs.chosen_by = found.chosen_by
-        elif len(rows) < LEAST_LINKED * min(len(ours), len(theirs)) or not self._is_alongside(rows):
+        elif fitting < LEAST_LINKED * min(len(ours), len(theirs)) or not self._is_alongside(rows):
             return
         self._pairs.reason[ours.row] = found.reason
         self._add(ours, theirs, found.partner, Method.APPROXIMATE)

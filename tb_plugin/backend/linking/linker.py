@@ -31,7 +31,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Array
 
 # Raise this whenever the same files would be linked differently.
-LINK_VERSION = 6
+LINK_VERSION = 7
 
 _NOTABLE_OVERHEAD = 1.1
 _SHORTEST_TIMED_NS = 5000  # whole microseconds say little of anything shorter

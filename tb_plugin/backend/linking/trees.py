@@ -80,7 +80,8 @@ def _fill_gaps(ours: Operators, theirs: Operators, partner: Ints, is_ambiguous: 
     for gap in np.flatnonzero((np.diff(our_edges) > 1) & (np.diff(their_edges) > 1)).tolist():
         i, i_stop, j, j_stop = our_edges[gap] + 1, our_edges[gap + 1], *their_edges[gap : gap + 2]
         j += 1
-        if i_stop - i != j_stop - j and is_ambiguous[i:i_stop].any():  # a turn may be missing
+        may_lack_a_turn = gap in (0, len(linked)) or i_stop - i != j_stop - j
+        if may_lack_a_turn and is_ambiguous[i:i_stop].any():
             continue
         for a, b, size in _common_runs(ours.text[i:i_stop], theirs.text[j:j_stop]):
             partner[i + a : i + a + size] = range(j + b, j + b + size)

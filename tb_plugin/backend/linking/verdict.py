@@ -56,6 +56,14 @@ def judge(sides: Sides, pairs: Pairs) -> None:
         pairs.edit_distance = distance
     is_enough = linked >= LEAST_LINKED * min(operators, sum(map(len, sides.trace)))
     if not is_enough or 2 * linked < LEAST_LIKENESS * (2 * linked + distance):
+        unsure = sum(
+            each.size[pairs.reason[each.row] == Reason.AMBIGUOUS].sum() for each in sides.et
+        )
+        if 2 * unsure > operators:
+            raise MismatchError(
+                "their loops differ in length, and nothing tells which turns belong together, so "
+                f"only {linked:,} of {operators:,} operators link. Record with record_shapes=True"
+            )
         raise MismatchError(
             f"they record different work: only {linked:,} of the execution trace's {operators:,} "
             f"operators fit the trace, at an edit distance of {distance:,}"
