@@ -33,7 +33,7 @@ export class TraceView {
   /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button */
   update(run, isForced) {
     this.#run = run;
-    this.#timeline?.update(run);
+    this.#timeline?.update(run, isForced);
     // TensorBoard can reload by itself every few seconds, so a file that failed is not read again.
     if (isForced && this.#hasFailed) this.#load(false);
   }

@@ -94,9 +94,9 @@ export class Timeline {
     this.cursor.goTo(place);
   }
 
-  /** @param {Run} run */
-  update(run) {
-    this.sources.update(run);
+  /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button */
+  update(run, isForced) {
+    this.sources.update(run, isForced);
     this.ranks.update();
   }
 
@@ -175,7 +175,9 @@ export class Timeline {
     this.ranks.update();
     await opening;
     // By now the page is in the document, and a table's row may have chosen something else.
-    if (!this.#closed.signal.aborted) this.cursor.restore(saved);
+    if (this.#closed.signal.aborted) return;
+    if (isOnScreen() && document.activeElement === document.body) this.plot.root.focus();
+    this.cursor.restore(saved);
   }
 
   #onTracks() {

@@ -74,11 +74,19 @@ def test_a_search_goes_through_all_ranks_in_time_order(tab):
 
 def test_a_rank_that_cannot_be_shown_says_why(restart_tab):
     tab = restart_tab("&profiler_run=torn&profiler_ranks=0123456789abcdef").settle()
-    expect(tab.frame.get_by_role("alert")).to_contain_text("no longer in this run")
+    expect(tab.frame.get_by_role("alert")).to_contain_text("are not in this run")
     tab.press("g", "g")
     expect(tab.frame.get_by_role("alert")).to_contain_text("b is left out: ")
     expect(tab.frame.get_by_role("alert")).to_contain_text("Git LFS")
     expect(tab.status).to_contain_text("1 slice in")
+
+
+def test_the_reload_button_brings_back_ranks_that_failed_to_come(tab):
+    tab.page.route("**/alignment?*", lambda route: route.abort(), times=1)
+    expect(tab.press("g").frame.get_by_role("alert")).to_contain_text("could not be aligned")
+    tab.page.locator("app-header-reload button").click()
+    expect(tab.frame.locator(".rank")).to_have_count(3)
+    expect(tab.frame.get_by_role("alert")).to_have_count(0)
 
 
 def test_three_clicks_lead_to_the_operator_behind_the_longest_exposed_collective(

@@ -54,12 +54,16 @@ export class Sources {
     return this.shown.find((source) => source.id === id);
   }
 
-  /** @param {Run} run */
-  update(run) {
+  /** @param {Run} run @param {boolean} isForced what is missing is tried again */
+  update(run, isForced) {
+    const [before, versions] = [this.run, run].map(
+      ({ traces }) => new Map(traces.map(({ id, version }) => [id, version])),
+    );
     this.run = run;
-    const versions = new Map(run.traces.map(({ id, version }) => [id, version]));
-    const isGone = this.shown.some(({ id }) => !versions.has(id));
-    if (isGone) this.show(this.wanted);
+    // A link can be opened before the scan of the logdir has found all its ranks.
+    const hasChanged = this.wanted.some((id) => before.get(id) !== versions.get(id));
+    const isIncomplete = !this.isAdding && this.shown.length <= this.wanted.length;
+    if (hasChanged || (isForced && isIncomplete)) this.show(this.wanted);
     // The listing can lag behind the file, so the trace itself has the last word.
     for (const source of this.shown) {
       if (versions.has(source.id) && versions.get(source.id) !== source.facts.version)
@@ -80,7 +84,7 @@ export class Sources {
       [this.anchor.id, ...this.wanted].includes(id),
     );
     if (entries.length <= this.wanted.length)
-      this.problems.set("ranks", "Some of the chosen ranks are no longer in this run.");
+      this.problems.set("ranks", "Some of the chosen ranks are not in this run.");
     const opened = await Promise.all(entries.map((e) => this.find(e.id) ?? this.#open(e, signal)));
     const aligned = await this.#align(
       opened.filter((source) => source !== null),

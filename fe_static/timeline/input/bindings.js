@@ -109,11 +109,12 @@ function dragRange({ plot, cursor, redraw }, at, isOverTracks) {
 function commandsOf(timeline) {
   const { axis, plot, cursor, search, steps, ranks, help } = timeline;
   const go = (/** @type {Relation} */ relation) => () => cursor.go(relation);
-  // Elsewhere these keys press a button or scroll a panel.
-  const isOnTracks = (/** @type {Event} */ { target }) =>
-    target === plot.root || target === document.body;
-  const arrow = (/** @type {Relation} */ relation) => (/** @type {Event} */ event) =>
-    isOnTracks(event) && cursor.chosen !== null && cursor.go(relation);
+  const arrow = (/** @type {Relation} */ relation) => () => {
+    const isVertical = relation === "above" || relation === "below";
+    const scrollsPanel =
+      isVertical && cursor.panels.some((panel) => panel.matches(":focus-within"));
+    return cursor.chosen !== null && !scrollsPanel && cursor.go(relation);
+  };
   const step = (/** @type {1 | -1} */ direction) => () =>
     steps.go(direction) || timeline.say(`There is no ${direction > 0 ? "later" : "earlier"} step.`);
   const typeIn = (/** @type {HTMLInputElement} */ field) => () => {
@@ -136,7 +137,8 @@ function commandsOf(timeline) {
     r: () => cursor.selectAround(),
     m: () => cursor.mark(),
     "/": typeIn(search.input),
-    Enter: (event) => isOnTracks(event) && search.step(event.shiftKey ? -1 : 1),
+    Enter: ({ shiftKey }) =>
+      !document.activeElement?.matches("button, a, summary") && search.step(shiftKey ? -1 : 1),
     t: typeIn(plot.filter),
     k: () => {
       const { chosen } = cursor;

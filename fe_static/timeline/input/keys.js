@@ -68,7 +68,8 @@ function takesTyping(target) {
 function isForSomethingElse(event) {
   // Many layouts need AltGr or Option for a bracket.
   const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !isBracketByAlt(event);
-  const isCovered = document.querySelector("dialog[open], :popover-open") !== null;
+  const cover = event.key === "Escape" ? "dialog[open], :popover-open" : "dialog[open]";
+  const isCovered = document.querySelector(cover) !== null;
   return isShortcut || isCovered || takesTyping(event.target);
 }
 

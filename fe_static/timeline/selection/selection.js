@@ -17,6 +17,8 @@ import { Details } from "../details.js";
  * @typedef {Located & {text: string, isLast: boolean}} Peer the same collective, on one rank
  */
 
+const ASK_AGAIN_MS = 1000;
+
 export class Selection {
   /** @type {Chosen | null} */
   chosen = null;
@@ -26,6 +28,7 @@ export class Selection {
   arrival = Promise.resolve(null);
   #requestsDue = 0;
   #request = new AbortController();
+  #timer = 0;
   #sources;
   #details;
   #events;
@@ -66,6 +69,7 @@ export class Selection {
   /** Call when the ranks on the axis have changed. */
   async findPeers() {
     const { chosen } = this;
+    clearTimeout(this.#timer);
     if (chosen && !this.#sources.shown.includes(chosen.source)) return this.clear();
     if (!chosen?.event.is_collective) return;
     const traces = this.#sources.shown.map(({ id }) => id).join();
@@ -81,9 +85,12 @@ export class Selection {
       const text = isLast ? `${source.label} arrived last` : `waited ${formatDuration(waitNs)}`;
       return { source, event, text, isLast };
     });
+    // A rank that is still being indexed may turn out to be the last.
+    if (reply.pending) this.#timer = setTimeout(() => this.findPeers(), ASK_AGAIN_MS);
   }
 
   close() {
+    clearTimeout(this.#timer);
     this.#request.abort();
   }
 
