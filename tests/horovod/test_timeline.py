@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tb_plugin.backend.readers.horovod.groups import group_names
+from tb_plugin.backend.timeline.ranks import align
+from tests.builder import operator, write_trace
 from tests.communication.jobs import cells, collective, notes, write_rank
 from tests.horovod.timeline import Timeline
 from tests.opened import Opened
@@ -161,6 +163,15 @@ def test_a_timeline_beside_the_ranks_own_traces_disturbs_no_match(tmp_path):
     write_rank(tmp_path, 1, collective(100, 10))
     assert cells("stragglers", tmp_path, "rank caused_wait_us")[:2] == [(1, 50), (1, 30)]
     assert "unmatched" not in notes("collectives", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("epoch_us", "offset_ns", "method"), [(10**15, -35_000, "clock"), (None, 0, "start")]
+)
+def test_a_wall_clock_time_puts_it_on_the_axis_of_other_traces(path, epoch_us, offset_ns, method):
+    kineto = write_trace(path.with_name("rank0.json"), [operator("aten::add", 10**15 + 40, 10)])
+    placed = align(Opened(kineto).facts, Opened(fused_pair().write(path, epoch_us)).facts, None)
+    assert (placed.offset_ns, placed.method) == (offset_ns, method)
 
 
 @pytest.mark.parametrize(

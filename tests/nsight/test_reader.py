@@ -113,6 +113,17 @@ def test_gpus_that_share_a_cuda_number_are_kept_apart(path):
     assert cells("overlap", masked, "device compute_us") == [(4, 10), (5, 30)]
 
 
+def test_the_calls_of_libraries_lie_in_their_threads_ranges(path):
+    export, thread = Export().nvtx("step", 0, 50), {"globalTid": global_id(1, 1)}
+    export.add("CUBLAS_EVENTS", 1, 9, nameId=export.string("cublasSgemm_v2"), **thread)
+    export.add(
+        "MPI_COLLECTIVES_EVENTS", 10, 20, textId=export.string("MPI_Bcast"), size=8, **thread
+    )
+    opened = Opened(export.write(path))
+    assert opened.one("cublasSgemm_v2")["parent"]["name"] == "step"
+    assert opened.one("MPI_Bcast")["args"] == {"bytes": 8}
+
+
 def test_a_sync_lies_on_the_gpu_of_its_context(path):
     export = Export().kernel("k", 0, 10, device=1, contextId=2)
     export.work("SYNCHRONIZATION", 0, 12, device=0, contextId=2, syncType=3)
