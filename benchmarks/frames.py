@@ -26,7 +26,7 @@ _PATIENCE_MS = 600_000
 _TOUR = """async (plot, [seconds, round]) => {
   const {left, top, width} = plot.getBoundingClientRect();
   const wheel = (across, more) => plot.dispatchEvent(
-    new WheelEvent("wheel", {clientX: left + across * width, clientY: top, cancelable: true, ...more}),
+    new WheelEvent("wheel", {clientX: left + across * width, clientY: top, ...more}),
   );
   const framesMs = [];
   let [peakBytes, depth] = [0, 0];
@@ -92,10 +92,11 @@ def main() -> None:
         large, small = _measure(options, Path(work_dir))
     peak_mb = max(tour.peak_bytes for tour in large) / 1e6
     kept_mb = [tour.kept_bytes / 1e6 for tour in large]
+    halfway_mb = kept_mb[len(kept_mb) // 2 - 1]  # until then, the cache of tiles is filling
     rows = [
         Row("frame time, p95", _p95_ms(large), _p95_ms(small), "ms", "the small trace", 1.5),
         Row("peak JS heap, with TensorBoard's own", peak_mb, 200, "MB", "the limit", 1),
-        Row("JS heap after the last tour", kept_mb[-1], kept_mb[0], "MB", "after the first", 1.1),
+        Row("JS heap after the last tour", kept_mb[-1], halfway_mb, "MB", "halfway", 1.1),
     ]
     print("| On the large trace | Measured | Against | Ratio | At most | Met |")
     print("|---|---|---|---|---|---|", *rows, "", sep="\n")
@@ -115,7 +116,7 @@ def _parse_options() -> argparse.Namespace:
     parser.add_argument("large", type=Path, help="a trace of about 1 GB")
     parser.add_argument("small", type=Path, help="one of about 10 MB, with the same tracks")
     parser.add_argument("--seconds", type=float, default=10, help="the length of a tour")
-    parser.add_argument("--tours", type=int, default=3, help="on each trace")
+    parser.add_argument("--tours", type=int, default=4, help="on each trace")
     parser.add_argument("--chromium", default=shutil.which("chromium"), help="default: on PATH")
     parser.add_argument("--work-dir", type=Path, help="where the cache goes")
     options = parser.parse_args()
