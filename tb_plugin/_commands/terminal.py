@@ -17,6 +17,7 @@ from tb_plugin.backend.store.cache import OnProgress
 from tb_plugin.backend.views.table import Column, Table
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_WIDEST_IN_PLACE = 80
 
 
 def say(message: str) -> None:
@@ -80,7 +81,10 @@ def render(table: Table, output_format: str) -> bytes:
 
 
 def format_table(table: Table) -> str:
-    """Aligned and never wrapped or cut, so that it can be piped. Warnings show as their count."""
+    """Aligned and never wrapped or cut, so that it can be piped. Warnings show as their count.
+
+    Columns of long text come last, where they do not push the numbers out of sight.
+    """
     aligned = []
     for column in table.columns:
         values = table[column.name]
@@ -88,6 +92,7 @@ def format_table(table: Table) -> str:
         width = max(map(len, cells))
         is_text = any(isinstance(value, str | bool) for value in values)
         aligned.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
+    aligned.sort(key=lambda cells: max(len(cells[0]), _WIDEST_IN_PLACE))
     return "".join("  ".join(row).rstrip() + "\n" for row in zip(*aligned, strict=True))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tb_plugin import Column, Table
+from tb_plugin._commands.terminal import format_table
 
 NAME, TIME = Column("name", None, "What ran"), Column("time_us", "us", "For how long")
 
@@ -57,3 +58,9 @@ def test_columns_must_be_of_one_length():
 def test_a_csv_cell_reads_back_whole_and_is_never_a_formula(value, cell):
     text = Table({NAME: [value]}).to_csv()
     assert list(csv.reader(io.StringIO(text, newline=""))) == [["name"], [cell]]
+
+
+def test_long_text_is_printed_after_the_numbers():
+    name = "k" * 200
+    table = Table({Column("name", None, ""): [name], Column("calls", "count", ""): [3]})
+    assert format_table(table) == f"calls  name\n    3  {name}\n"
