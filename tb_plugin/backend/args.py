@@ -66,8 +66,13 @@ class PickedArgs:
         numbers = [value if type(value) in (int, float) else np.nan for value in values]
         return np.array(numbers, np.float64)[code]
 
+    def blocks_per_sm(self) -> Floats:
+        given = self.floats(BLOCKS_PER_SM)
+        return np.where((given >= 0) & (given < 2**63), given, np.nan)
+
     def occupancy_pct(self) -> Floats:
         """Needs BLOCKS_PER_SM too. Kineto writes 0 where it has no estimate, as for kernels with
         much shared memory, and only a kernel of very few blocks can truly round to that."""
         given_pct = self.floats(OCCUPANCY_PCT)
-        return np.where((given_pct > 0) | (self.floats(BLOCKS_PER_SM) < 0.5), given_pct, np.nan)
+        is_estimated = (given_pct > 0) | ((given_pct == 0) & (self.blocks_per_sm() < 0.5))
+        return np.where(is_estimated & (given_pct <= 100), given_pct, np.nan)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.sampler.arrays import Ints, prefix_sums, sum_by
+from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums, sum_by
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ class Coverage:
     def within(self, start_ns: Ints, end_ns: Ints) -> Ints:
         """The time covered in each window, at O(log intervals) a window."""
         return self._before(end_ns) - self._before(start_ns)
+
+    def holds(self, time_ns: Ints) -> Bools:
+        edges_ns = np.column_stack([self.start_ns, self.end_ns]).ravel()
+        is_in: Bools = np.searchsorted(edges_ns, time_ns, "right") % 2 == 1
+        return is_in
 
     def split_by(self, other: "Coverage") -> tuple["Coverage", "Coverage"]:
         """The parts inside the other, and those outside it."""

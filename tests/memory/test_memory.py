@@ -130,6 +130,14 @@ def test_running_out_of_memory_heads_the_notes(tmp_path):
     assert "Out of memory" not in tb_plugin.report("memory", path, step=2).notes[0]
 
 
+@pytest.mark.parametrize("view", ["memory-peak", "memory-operators", "allocations"])
+def test_a_range_without_memory_says_so(tmp_path, view):
+    events = [operator("a", 0, 100), allocation(50, 8, 1, total=8), allocation(60, -8, 1, total=0)]
+    table = tb_plugin.report(view, write_trace(tmp_path / "a.json", events), end_us=20)
+    assert len(table) == 0
+    assert "allocated" in table.notes[0]
+
+
 def test_an_event_without_a_size_is_counted_in_a_note(tmp_path):
     for events in ([*job(), allocation(40, "N/A")], [allocation(40, "N/A")]):
         notes = tb_plugin.report("memory", write_trace(tmp_path / "a.json", events)).notes

@@ -94,6 +94,25 @@ def test_means_leave_out_the_stub_of_a_last_step(tmp_path):
     assert [row["step"] for row in rows("steps", path)] == [0, 1, 2]
 
 
+def test_each_process_leaves_a_stub(tmp_path):
+    ours = [*busy_steps(1000), step(1, 1000, 5)]
+    theirs = [step(0, 0, 1000) | {"pid": 200}, step(1, 1000, 5) | {"pid": 200}]
+    assert rows("overview", write_rank(tmp_path, 0, ours, theirs))[0]["step_us"] == 1000
+
+
+def test_a_step_number_that_recurs_leaves_out_what_lies_between(tmp_path):
+    events = []
+    for ts, number, gpu_us in [(0, 1, 10), (100, 2, 20), (200, 1, 40)]:
+        events += [step(number, ts, 100), operator("mm", ts, 50), *work(ts + 5, gpu_us)]
+    path = write_rank(tmp_path, 0, events)
+    assert [row["compute_us"] for row in rows("steps", path, step=1)] == [10, 40]
+    assert [row["total_us"] for row in rows("kernels", path, step=1)] == [50]
+    flat = rows("stacks", path, step=1, tree="operators", flat=True)
+    assert (flat[0]["name"], flat[0]["host_total_us"]) == ("mm", 100)
+    compute, *_ = rows("diff-breakdown", path, step=1, baseline=path, baseline_step=2)
+    assert (compute["baseline_us"], compute["current_us"]) == (20, 25)
+
+
 def test_the_user_picks_the_step_marker(tmp_path):
     marks = [annotation(f"decode[bs={n}]", 100 * n, 100) for n in range(3)]
     path = write_rank(tmp_path, 0, marks, work(10, 240))
@@ -174,6 +193,12 @@ def test_a_run_is_judged_by_its_summaries(tmp_path, monkeypatch):
     assert opened == set()
     assert [row["rank"] for row in rows("findings", tmp_path)] == [5, 0]
     assert opened == {0, 5}
+
+
+def test_a_trace_of_communication_alone_has_no_parts(real_data):
+    table = tb_plugin.report("overview", real_data / "horovod")
+    assert table["compute_us"] == table["exposed_comm_us"] == [None]
+    assert table.notes[0] == "This spans 9.3 s."
 
 
 def test_real_steps_agree_with_the_overlap_view(real_data):

@@ -5,7 +5,7 @@ import pytest
 
 import tb_plugin
 from tb_plugin.backend.store.cache import Cache
-from tests.builder import annotation, complete, kernel, operator
+from tests.builder import allocation, annotation, complete, kernel, operator
 from tests.communication.jobs import ALL_REDUCE, NCCL, collective, notes, step, write_rank
 from tests.overview.traces import LOADER, busy_steps, call, copy, rows, work
 
@@ -156,6 +156,51 @@ def test_a_step_that_waits_for_earlier_work_is_no_outlier(tmp_path):
     steps = [step(n, 100 * n, 100) for n in range(3)] + [step(3, 300, 3705)]
     queued = [event for n in range(4) for event in work(5 + 1000 * n, 1000, launched=100 * n + 5)]
     assert stakes(write_rank(tmp_path, 0, steps, queued)) == []
+
+
+def test_steps_that_two_processes_each_mark_count_once(tmp_path):
+    ours = busy_steps(1000, 1000, 1600, 1000)
+    theirs = [event | {"pid": 200} for event in ours if event["cat"] == "user_annotation"]
+    (found,) = rows("findings", write_rank(tmp_path, 0, ours, theirs))
+    assert (found["title"], found["at_stake_us"]) == ("Step 2 is an outlier", 600)
+    assert "took long too" not in found["evidence"]
+
+
+def test_gaps_in_a_cuda_graph_are_not_told_to_use_one(tmp_path):
+    graph = [kernel("k", ts, 8, correlation=1) for ts in range(2, 100, 10)]
+    replay = call("cudaGraphLaunch", 0, 1, correlation=1)
+    (found,) = rows("findings", write_rank(tmp_path, 0, step(1, 0, 100), replay, graph))
+    assert (found["finding"], found["at_stake_us"]) == ("kernel_gaps", 19)
+    assert "already" in found["advice"]
+
+
+def test_running_out_of_memory_comes_first(tmp_path):
+    failure = allocation(1500, 3 * 10**9) | {"name": "[OutOfMemory]"}
+    asking = [operator("aten::mm", 1400, 200), operator("aten::empty", 1450, 100)]
+    write_rank(tmp_path, 0, busy_steps(1000, 1000, 5000))
+    write_rank(tmp_path, 1, busy_steps(1000, 1000), asking, failure)
+    found, _ = rows("findings", tmp_path)
+    assert (found["finding"], found["rank"], found["start_us"]) == ("out_of_memory", 1, 1500)
+    assert found["evidence"] == (
+        "Out of memory on GPU 0 of rank 1 at 1.5 ms, when 3 GB was asked for. That was in aten::mm."
+    )
+    assert stakes(tmp_path, step=0) == []
+
+
+def test_the_spans_of_a_worker_are_told_apart(tmp_path):
+    for span, length in enumerate([100, 300]):
+        events = [step(span, 0, 1000), annotation(LOADER, 0, length), *work(length, 1000 - length)]
+        path = write_rank(tmp_path, 0, events, name=f"worker.{span}.pt.trace.json")
+    (found,) = rows("findings", tmp_path)
+    assert found["evidence"].endswith(f"are of {path}, the worst; all traces have it.")
+
+
+def test_a_folder_of_several_runs_says_so(tmp_path):
+    for folder, rank in [("a/node0", 0), ("a/node1", 1), ("b", 0)]:
+        write_rank(tmp_path / folder, rank, busy_steps(1000))
+    for view in ("overview", "findings"):
+        assert "mixes 3 folders" in notes(view, tmp_path)
+        assert "mixes" not in notes(view, tmp_path / "a")
 
 
 def test_starting_up_is_not_judged(tmp_path):

@@ -1,8 +1,8 @@
 import pytest
 
 import tb_plugin
-from tests.builder import complete, operator, write_trace
-from tests.communication.jobs import launched, step, write_rank
+from tests.builder import complete, kernel, operator, write_trace
+from tests.communication.jobs import NCCL, launched, step, write_rank
 from tests.totals.test_operators import table
 
 CHANGE = "name time baseline_us current_us delta_us"
@@ -43,6 +43,30 @@ def test_two_steps_of_one_trace(tmp_path):
     assert table("diff", path, "baseline_us", **options) == [(24.5,)]
     with pytest.raises(ValueError, match="baseline_step must be one of 0, 1"):
         tb_plugin.report("diff", path, baseline_step=5, **options)
+
+
+def test_work_queued_before_the_trace_does_not_weigh_on_a_short_run(tmp_path):
+    queued = kernel("gemm", 1010, 20, NCCL)
+    short, long = (write_trace(tmp_path / f"{n}.json", [queued, *steps(n)]) for n in (1, 5))
+    assert table("diff", short, CHANGE, baseline=long, kind="kernel") == [
+        ("gemm", "device", 20, 20, 0)
+    ]
+
+
+def test_a_range_counts_whole_though_steps_cover_little_of_it(tmp_path):
+    path = write_trace(tmp_path / "t.json", steps(3))
+    parts = tb_plugin.report("diff-breakdown", path, baseline=path, start_us=0, end_us=2000)
+    assert (parts["current_us"][0], sum(parts["current_us"])) == (40, 2000)
+    assert parts.notes[0].startswith("The range takes 2 ms")
+
+
+def test_what_one_side_cannot_show_has_no_change(tmp_path):
+    baseline = write_trace(tmp_path / "a.json", steps(1))
+    on_host = [event for event in steps(1) if event["cat"] != "kernel"]
+    current = write_trace(tmp_path / "b.json", on_host)
+    parts = table("diff-breakdown", current, "name current_us delta_us", baseline=baseline)
+    assert ("waiting for the host", None, None) in parts
+    assert ("mm", "host", 5, 5, 0) in table("diff", current, CHANGE, baseline=baseline)
 
 
 def test_a_rank_against_another_or_against_the_mean(tmp_path):

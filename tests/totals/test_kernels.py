@@ -5,7 +5,7 @@ import pytest
 
 import tb_plugin
 from tests.builder import STREAM, complete, kernel, operator, write_trace
-from tests.communication.jobs import cells, launched, write_rank
+from tests.communication.jobs import NCCL, cells, launched, step, write_rank
 from tests.totals.test_operators import GEMM, table
 
 
@@ -84,3 +84,43 @@ def test_percentiles_and_bins_over_ranks_equal_numpy(tmp_path, seed):
 def test_an_occupancy_that_was_not_estimated_is_unknown(tmp_path):
     path = write_trace(tmp_path / "t.json", configured(100, 10, 19, 4, 0))
     assert cells("kernels", path, "occupancy_pct") == [None]
+
+
+@pytest.mark.parametrize(
+    ("place", "ts", "total_us"),
+    [
+        (NCCL, 5, 10),  # before all that its stream has a launch of, so older than the trace
+        (NCCL, 50, 13),  # after that, so its launch was missed
+        (STREAM, 5, 13),  # nothing on its stream has a launch
+    ],
+)
+def test_a_step_holds_work_without_a_launch_unless_it_is_older(tmp_path, place, ts, total_us):
+    events = [step(1, 0, 100), kernel("k", ts, 3, place), *launched("k", 20, 10, at=1)]
+    path = write_trace(tmp_path / "t.json", events)
+    assert table("kernels", path, "total_us", step=1) == [(total_us,)]
+    assert table("kernels", path, "total_us") == [(13,)]
+
+
+def test_a_step_marked_on_the_gpu_holds_what_runs_in_it(tmp_path):
+    marks = [complete("gpu_user_annotation", "decode", ts, 50, NCCL) for ts in (100, 200)]
+    events = [*marks, *launched("a", 100, 50, at=1), *launched("b", 200, 50, at=110)]
+    path = write_trace(tmp_path / "t.json", events)
+    assert table("kernels", path, "name", step=0, step_marker="decode") == [("a",)]
+
+
+def test_impossible_estimates_and_sizes_are_unknown(tmp_path):
+    estimates = {"blocks per SM": 1e308, "est. achieved occupancy %": 4000}
+    memset = complete("gpu_memset", "Memset", 9, 1, STREAM, bytes=2**63 - 1)
+    path = write_trace(tmp_path / "t.json", [kernel("k", 1, 5, **estimates), memset])
+    assert cells("kernels", path, "blocks_per_sm occupancy_pct") == [(None, None)]
+    assert cells("devices", path, "sm_efficiency_pct occupancy_pct") == [(None, None)]
+    assert cells("copies", path, "bytes") == [None]
+
+
+def test_a_filter_that_leaves_nothing_does_not_blame_the_profiler(path):
+    notes = tb_plugin.report("kernels", path, operator="relu").notes
+    assert notes == ["There are no kernels launched by 'relu' here."]
+
+
+def test_the_operators_view_says_what_work_it_lacks(path):
+    assert tb_plugin.report("operators", path).notes[1].startswith("Another 44 µs of GPU work")

@@ -6,6 +6,7 @@ import pytest
 import tb_plugin
 from tests.builder import annotation, complete, kernel, operator, write_trace
 from tests.communication.jobs import cells, launched, step, write_rank
+from tests.modules.traces import training_step
 from tests.needs import missing
 
 TIMES = "name calls host_total_us host_self_us device_total_us device_self_us"
@@ -114,6 +115,16 @@ def test_by_stack(tmp_path):
         ("a.py(3): f", "train.py(1): main;a.py(3): f;torch/functional.py(9): op", 2),
         ("b.py(4): g", "train.py(1): main;b.py(4): g;torch/functional.py(9): op", 1),
         (None, None, 1),
+    ]
+
+
+def test_autograds_threads_have_the_stack_of_the_forward_operator(tmp_path):
+    path = write_trace(tmp_path / "t.json", training_step())
+    outer = "train.py(1): main;nn.Module: Net_0;net.py(5): forward;nn.Module: Linear_"
+    found = table("operator-stacks", path, "caller stack device_self_us", operator="MmBackward0")
+    assert found == [
+        ("net.py(5): forward", f"{outer}1;(backward)", 18),
+        ("net.py(5): forward", f"{outer}0;(backward)", 14),
     ]
 
 

@@ -4,27 +4,60 @@ import re
 
 import numpy as np
 
+from tb_plugin.backend.analysis.backward import link_backward
 from tb_plugin.backend.analysis.columns import Columns
 from tb_plugin.backend.analysis.frames import enclosing_frames
 from tb_plugin.backend.args import CALL_STACK, Coded
-from tb_plugin.backend.model import Kind
+from tb_plugin.backend.model import OPERATORS, Flows, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.forest import Forest, positions_in
 from tb_plugin.sampler.paths import merge_paths
 
 AT_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # would give each call of a method its own stack
+LIBRARY_FRAME = re.compile(r"^<|^nn\.Module: |^\(backward\)$|(^|[/\\])torch[/\\]")
+_BACKWARD = "(backward)"
 
 
-def call_stacks(trace: Columns, rows: Ints) -> Coded:
-    """Each value is a tuple of frames' names, outermost first."""
+def call_stacks(trace: Columns, flows: Flows, rows: Ints) -> Coded:
+    """Each value is a tuple of frames' names, outermost first.
+
+    Autograd's own threads run no Python, so their operators get their forward operator's stack.
+    """
+    forward = _forward_operators(trace, flows, rows)
+    has_frames = (trace.events.kind == Kind.PYTHON_FRAME).any()
+    linked = np.flatnonzero(forward != NO_ROW)
+    find = _of_frames if has_frames else _of_args
+    code, stacks = find(trace, np.append(rows, forward[linked]))
+    code, forward_code = code[: len(rows)].astype(np.int64), code[len(rows) :]
+    borrows = (code[linked] == 0) & (forward_code != 0)
+    borrowed, place = np.unique(forward_code[borrows], return_inverse=True)
+    code[linked[borrows]] = len(stacks) + place
+    return Coded(code, [*stacks, *((*stacks[at], _BACKWARD) for at in borrowed.tolist())])
+
+
+def _forward_operators(trace: Columns, flows: Flows, rows: Ints) -> Ints:
+    """For each operator within a call of autograd, that call's forward operator; else NO_ROW."""
+    events, backward = trace.events, link_backward(trace, flows)
+    operators = np.flatnonzero(is_kind(events.kind, OPERATORS))
+    position = positions_in(operators, len(events.kind))
+    forward = np.full(len(operators) + 1, NO_ROW)  # the last stands for NO_ROW
+    forward[position[backward.row]] = backward.forward
+    within = Forest.among(operators, events.parent).nearest(forward[:-1] != NO_ROW)
+    found: Ints = forward[within[position[rows]]]
+    return found
+
+
+def _of_args(trace: Columns, rows: Ints) -> Coded:
+    code, texts = trace.pick_args(rows, CALL_STACK).coded[CALL_STACK]
+    innermost_first = [text.split(";") if isinstance(text, str) else [] for text in texts]
+    stacks = [tuple(filter(None, reversed(names))) for names in innermost_first]
+    known = np.flatnonzero([bool(stack) for stack in stacks])
+    return Coded(positions_in(known, len(stacks))[code] + 1, [None, *filter(None, stacks)])
+
+
+def _of_frames(trace: Columns, rows: Ints) -> Coded:
     events = trace.events
     frames = np.flatnonzero(events.kind == Kind.PYTHON_FRAME)
-    if not len(frames):
-        code, texts = trace.pick_args(rows, CALL_STACK).coded[CALL_STACK]
-        stacks = [tuple(filter(None, f"{text or ''}".split(";")))[::-1] for text in texts]
-        is_known = np.array([bool(stack) for stack in stacks])
-        return Coded(code * is_known[code], [None, *(stack or ("",) for stack in stacks[1:])])
-
     labels: dict[str, int] = {}
     is_used = np.bincount(events.name[frames]).astype(bool)
     label = np.zeros(len(is_used), np.int32)

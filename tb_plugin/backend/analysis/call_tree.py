@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import Columns
+from tb_plugin.backend.analysis.operators import causes_of
 from tb_plugin.backend.model import GPU_WORK, Events, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, order_intervals
 from tb_plugin.sampler.forest import Forest, positions_in
@@ -40,7 +41,7 @@ class CallTree:
 def nest(events: Events, is_call: Bools, thread: Ints) -> Ints:
     """A column like `events.parent`, in which the chosen calls, of any kinds, hold each other."""
     work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
-    cause = np.where(events.launch[work] != NO_ROW, events.launch[work], events.parent[work])
+    cause = causes_of(events, work)
     work, cause = work[cause != NO_ROW], cause[cause != NO_ROW]
     role = is_call * np.uint8(Role.CONTAINER)
     role[cause[~is_call[cause]]] = Role.LEAF
@@ -58,7 +59,8 @@ def nest(events: Events, is_call: Bools, thread: Ints) -> Ints:
 
 def _slack(spans: Intervals) -> int:
     """Rounding to whole microseconds can push a child past its parent's end."""
-    return 0 if (spans.duration[:1000] % 1000).any() or (spans.duration % 1000).any() else 1000
+    is_finer = (spans.duration[:1000] % 1000).any() or (spans.duration % 1000).any()  # a few tell
+    return 0 if is_finer else 1000
 
 
 class Draft:

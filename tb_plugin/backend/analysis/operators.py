@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_plugin.backend.model import GPU_WORK, OPERATORS, Events, is_kind
-from tb_plugin.sampler.arrays import NO_ROW, Ints, sum_by
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, sum_by
 from tb_plugin.sampler.forest import Forest, positions_in
 
 
@@ -43,10 +43,36 @@ def time_calls(events: Events) -> Calls:
     )
 
 
+def causes_of(events: Events, work: Ints) -> Ints:
+    """For GPU work, its launch, else its operator, else NO_ROW."""
+    launch = events.launch[work]
+    return np.where(launch != NO_ROW, launch, events.parent[work])
+
+
 def launched_at_ns(events: Events, rows: Ints) -> Ints:
-    """When the host began each event: for GPU work its launch, else its operator, else itself."""
+    """When the host began each event: for GPU work its cause, else itself.
+
+    Negative for work that was already queued when the trace began.
+    """
     at_ns, work = events.start_ns[rows], np.flatnonzero(is_kind(events.kind[rows], GPU_WORK))
-    launch = events.launch[rows[work]]
-    cause = np.where(launch != NO_ROW, launch, events.parent[rows[work]])
+    cause = causes_of(events, rows[work])
     at_ns[work[cause != NO_ROW]] = events.start_ns[cause[cause != NO_ROW]]
+    if len(uncaused := work[cause == NO_ROW]):
+        at_ns[uncaused[_begins_with_backlog(events)[events.thread[rows[uncaused]]]]] = -1
     return at_ns
+
+
+def _begins_with_backlog(events: Events) -> Bools:
+    """For each stream, whether all its work without a cause comes before all that has one.
+
+    A stream runs in the order of launch, so that work is older than the trace. Where the two are
+    mixed, or none has a cause, the profiler has missed launches.
+    """
+    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+    stream, start_ns = events.thread[work], events.start_ns[work]
+    is_caused, never_ns = causes_of(events, work) != NO_ROW, np.iinfo(np.int64).max
+    first_caused_ns = np.full(stream.max() + 1, never_ns)
+    np.minimum.at(first_caused_ns, stream[is_caused], start_ns[is_caused])
+    has_backlog: Bools = first_caused_ns != never_ns
+    has_backlog[stream[~is_caused & (start_ns > first_caused_ns[stream])]] = False
+    return has_backlog

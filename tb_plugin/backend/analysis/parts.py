@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import Columns, names_match, processes_of
+from tb_plugin.backend.analysis.operators import causes_of
 from tb_plugin.backend.analysis.overlap import Device, States
 from tb_plugin.backend.model import GPU_WORK, Events, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
@@ -120,7 +121,7 @@ def _split_idle(
     work = work[events.duration_ns[work] > 0]
     work = work[np.argsort(events.start_ns[work], kind="stable")]
     ender = work[np.searchsorted(events.start_ns[work], busy.start_ns)]
-    cause = np.where(events.launch[ender] != NO_ROW, events.launch[ender], events.parent[ender])
+    cause = causes_of(events, ender)
     if not (is_known := cause != NO_ROW).any():
         return Coverage.merge(), Coverage.merge()
     idle_from_ns, cause = np.append(0, busy.end_ns), cause[is_known]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match
-from tb_plugin.backend.model import OPERATORS, Kind, is_kind
-from tb_plugin.sampler.arrays import Ints
+from tb_plugin.backend.analysis.operators import launched_at_ns
+from tb_plugin.backend.model import OPERATORS, Events, Kind, is_kind
+from tb_plugin.sampler.arrays import Bools, Ints
+from tb_plugin.sampler.coverage import Coverage
 
 STEP_NAME = re.compile(r"^ProfilerStep#([0-9]{1,18})$")
 
@@ -20,6 +22,24 @@ class Steps:
     event: Ints
     start_ns: Ints
     end_ns: Ints
+
+    @property
+    def window(self) -> Coverage:
+        return Coverage.union(self.start_ns, self.end_ns)
+
+    @property
+    def concurrency(self) -> float:
+        """How many are under way at once: 1, unless several processes each mark their own."""
+        return max(1, int((self.end_ns - self.start_ns).sum()) / max(1, self.window.total_ns))
+
+    def only(self, is_kept: Bools) -> "Steps":
+        return Steps(*[column[is_kept] for column in vars(self).values()])
+
+    def hold(self, events: Events, rows: Ints) -> Bools:
+        """Whether each event starts in a step. In steps of the host, GPU work counts by launch."""
+        are_on_gpu = is_kind(events.kind[self.event], (Kind.GPU_ANNOTATION, Kind.KERNEL)).any()
+        at_ns = events.start_ns[rows] if are_on_gpu else launched_at_ns(events, rows)
+        return self.window.holds(at_ns)
 
     def at(self, time_ns: Ints) -> Ints:
         """The number of the step round each time, or UNKNOWN."""

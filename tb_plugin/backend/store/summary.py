@@ -14,6 +14,7 @@ from tb_plugin.backend.analysis.collectives import (
     describe_collectives,
     find_communication,
 )
+from tb_plugin.backend.analysis.ledger import find_failures
 from tb_plugin.backend.analysis.negotiations import Lateness, Negotiations, find_negotiations
 from tb_plugin.backend.analysis.overlap import Device, States, find_devices
 from tb_plugin.backend.analysis.parts import Parts, find_parts
@@ -25,7 +26,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 5
+SUMMARY_VERSION = 6
 
 _COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
 
@@ -63,6 +64,7 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     out.add_document("members", _find_members(trace, devices))
     out.add_document("negotiations", find_negotiations(trace))
     out.add_document("has_tensors", bool((trace.events.kind == Kind.TENSOR_PHASE).any()))
+    out.add_document("ran_out_of_memory", len(find_failures(trace).row) > 0)
     out.finish()
 
 
@@ -121,6 +123,10 @@ class Summary:
     @property
     def has_tensors(self) -> bool:
         return bool(self._container.document("has_tensors"))
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return bool(self._container.document("ran_out_of_memory"))
 
     @property
     def shows_only_communication(self) -> bool:

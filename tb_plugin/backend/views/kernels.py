@@ -12,7 +12,7 @@ from tb_plugin.backend.communication import communication_pattern
 from tb_plugin.backend.model import NO_STRING, OPERATORS, Events, Kind, is_kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import OPERATOR, say_count, say_duration
-from tb_plugin.backend.views.operators import are_named, operator_names
+from tb_plugin.backend.views.operators import are_named, has_gpu_work, operator_names
 from tb_plugin.backend.views.options import OPERATOR_OPTION, SCOPE_OPTIONS, Option
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import scopes_of
@@ -56,7 +56,7 @@ _BELOW = Column("below_us", "us", "The bin holds durations below this")
 
 _BINS_AN_OCTAVE = 8
 _MOST_BINS = 48
-_NOTHING = "There are no {} here. The profiler records them with ProfilerActivity.CUDA."
+_MOST_BYTES = 2**48  # no address space is larger
 
 
 class _Work(NamedTuple):
@@ -75,7 +75,7 @@ def kernels(run: Run) -> Table:
             f"{say_count(sum(table['calls']), 'call')} of {say_count(len(table), 'kernel')} take "
             f"{say_duration(1000 * total_us)}, {share_pct:.3g}% of it on Tensor Cores."
         )
-        if (traces := len(run.traces)) > 1:
+        if (traces := len(scopes_of(run))) > 1:
             table.notes.append(f"Figures are over {traces:,} traces.")
     return table
 
@@ -102,13 +102,11 @@ def _tabulate(
     keys, durations_ns, delays_ns = [none], [none], [none]
     for work in _find_work(run, [Kind.KERNEL]):
         file, trace, rows = work
-        picked, duration_ns = (
-            trace.pick_args(rows, *_WEIGHTED, *wanted),
-            trace.events.duration_ns[rows],
-        )
+        picked = trace.pick_args(rows, *_WEIGHTED, *wanted)
+        duration_ns = trace.events.duration_ns[rows]
         sums: dict[str, Array] = {"total": duration_ns}
         sums["collectives"] = trace.events.collective[rows] != NO_STRING
-        weighted = picked.floats(args.BLOCKS_PER_SM), picked.occupancy_pct()
+        weighted = picked.blocks_per_sm(), picked.occupancy_pct()
         for column, values in zip(_WEIGHTED.values(), weighted, strict=True):
             weight_ns = duration_ns * np.isfinite(values)
             sums[column.name] = np.nan_to_num(values) * weight_ns
@@ -128,17 +126,18 @@ def _tabulate(
     cells[_COMMUNICATION] = [bool(count or pattern.search(name)) for name, count in named]
     for column in _WEIGHTED.values():
         cells[column] = ratio(tally[column.name], tally[f"{column.name} weight"])
-    return _finish(cells, tally, "kernels")
+    return _finish(run, cells, tally, "kernels")
 
 
 def copies(run: Run) -> Table:
     tally = Tally()
     for file, trace, rows in _find_work(run, [Kind.COPY, Kind.MEMSET]):
         size_bytes = trace.pick_args(rows, args.COPIED_BYTES).floats(args.COPIED_BYTES)
-        duration_ns, is_sized = trace.events.duration_ns[rows], np.isfinite(size_bytes)
+        duration_ns = trace.events.duration_ns[rows]
+        is_sized = (size_bytes >= 0) & (size_bytes < _MOST_BYTES)
         sums = {
             "total": duration_ns,
-            "bytes": np.nan_to_num(size_bytes),
+            "bytes": np.where(is_sized, size_bytes, 0),
             "sized calls": is_sized,
             "sized time": duration_ns * is_sized,
         }
@@ -147,7 +146,7 @@ def copies(run: Run) -> Table:
     cells[_PERCENTILES[100]] = tally.slowest_ns / 1000
     cells[_COPIED] = np.ma.MaskedArray(tally["bytes"].astype(np.int64), tally["sized calls"] == 0)
     cells[_BANDWIDTH] = ratio(tally["bytes"], tally["sized time"])
-    return _finish(cells, tally, "copies or memsets")
+    return _finish(run, cells, tally, "copies or memsets")
 
 
 def kernel_histogram(run: Run) -> Table:
@@ -162,7 +161,7 @@ def kernel_histogram(run: Run) -> Table:
         groups = Groups(group, [key[0] for key in keys])
         tally.add(file, events, rows, groups, duration_ns, {"total": duration_ns})
     cells = tally.key_columns([_FROM, _BELOW]) | _totals(tally)
-    return _finish(cells, tally, "kernels").sorted_by("from_us")
+    return _finish(run, cells, tally, "kernels").sorted_by("from_us")
 
 
 def _bin_edges(durations_ns: Floats) -> Ints:
@@ -222,9 +221,19 @@ def _totals(tally: Tally) -> dict[Column, Any]:
     }
 
 
-def _finish(cells: dict[Column, Any], tally: Tally, what: str) -> Table:
-    table = Table(cells | tally.slowest_columns(), [] if len(tally) else [_NOTHING.format(what)])
+def _finish(run: Run, cells: dict[Column, Any], tally: Tally, what: str) -> Table:
+    table = Table(cells | tally.slowest_columns(), [] if len(tally) else [_say_none(run, what)])
     return table.sorted_by("total_us", descending=True)
+
+
+def _say_none(run: Run, what: str) -> str:
+    if not has_gpu_work(scopes_of(run)):
+        return f"There are no {what} here. The profiler records them with ProfilerActivity.CUDA."
+    if (name := run.option(_KERNEL_OPTION)) is not None:
+        what += f" named {name!r}"
+    if (operator := run.option(OPERATOR_OPTION)) is not None:
+        what += f" launched by {operator!r}"
+    return f"There are no {what} here."
 
 
 def _coded(integers: Ints) -> Coded:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from tb_plugin.backend.analysis.call_stacks import call_stacks
+from tb_plugin.backend.analysis.call_stacks import LIBRARY_FRAME, call_stacks
 from tb_plugin.backend.analysis.operators import Calls, time_calls
 from tb_plugin.backend.analysis.steps import STEP_NAME
 from tb_plugin.backend.analysis.tensor_cores import uses_tensor_cores
@@ -40,6 +40,10 @@ _SLOWEST = Column("slowest_us", "us", "The longest host or device total of one c
 _NO_OPERATORS = (
     "There are no operators in this {}. The profiler records them with ProfilerActivity.CPU."
 )
+_UNOWNED = (
+    "Another {} of GPU work is in no row: it was launched outside operators, or before the trace "
+    "began. The kernels view has it."
+)
 
 _Describe = Callable[[StoredTrace, Ints], Sequence[Coded]]
 
@@ -53,9 +57,9 @@ def are_named(names: Coded, wanted: str) -> Bools:
     return is_it
 
 
-def _tally(scopes: Sequence[Scope], describe: _Describe, only: str | None) -> Tally:
-    """By name and by what `describe` says of each call. Sums are in ns."""
-    tally = Tally()
+def _tally(scopes: Sequence[Scope], describe: _Describe, only: str | None) -> tuple[Tally, int]:
+    """By name and by what `describe` says of each call; and the GPU work of none. All in ns."""
+    tally, unowned_ns = Tally(), 0
     for scope in scopes:
         trace = scope.trace.open()
         calls = time_calls(trace.events)
@@ -78,7 +82,10 @@ def _tally(scopes: Sequence[Scope], describe: _Describe, only: str | None) -> Ta
         tally.add(
             scope.trace.file, trace.events, rows, groups, np.maximum(host_ns, device_ns), sums
         )
-    return tally
+        unowned = calls.work[calls.launcher == NO_ROW]
+        unowned = unowned[scope.holds(trace.events, unowned)]
+        unowned_ns += int(trace.events.duration_ns[unowned].sum())
+    return tally, unowned_ns
 
 
 def has_gpu_work(scopes: Sequence[Scope]) -> bool:
@@ -87,9 +94,8 @@ def has_gpu_work(scopes: Sequence[Scope]) -> bool:
 
 def _on_tensor_cores_ns(trace: StoredTrace, calls: Calls) -> Ints:
     names = recoded(names_of(trace, calls.work), uses_tensor_cores)
-    is_on = np.array(names.values, bool)[names.code] & (
-        trace.events.kind[calls.work] == Kind.KERNEL
-    )
+    is_kernel = trace.events.kind[calls.work] == Kind.KERNEL
+    is_on = is_kernel & np.array(names.values, bool)[names.code]
     work_ns = trace.events.duration_ns[calls.work[is_on]]
     self_ns = sum_by(calls.launcher[is_on] - NO_ROW, work_ns, len(calls.row) + 1)[1:]
     return calls.forest.subtree_sums(self_ns)
@@ -97,7 +103,8 @@ def _on_tensor_cores_ns(trace: StoredTrace, calls: Calls) -> Ints:
 
 def _tabulate(run: Run, columns: Sequence[Column], describe: _Describe) -> Table:
     scopes, only = scopes_of(run), run.option(OPERATOR_OPTION)
-    tally, has_gpu = _tally(scopes, describe, only), has_gpu_work(scopes)
+    tally, unowned_ns = _tally(scopes, describe, only)
+    has_gpu = has_gpu_work(scopes)
     values = tally.key_columns([_NAME, *columns]) | {_CALLS: tally["calls"].astype(np.int64)}
     for column in _TIMES:
         is_known = has_gpu or column.name.startswith("host")
@@ -106,12 +113,14 @@ def _tabulate(run: Run, columns: Sequence[Column], describe: _Describe) -> Table
     values[_SLOWEST] = tally.slowest_ns / 1000
     table = Table(values | tally.slowest_columns()).sorted_by("host_self_us", descending=True)
     if not len(table) and only is not None:
-        table.notes.append(f"No operator is named {only!r}.")
+        table.notes.append(f"No operator here is named {only!r}.")
     elif not len(table):
         is_whole = all(scope.is_whole for scope in scopes)
         table.notes.append(_NO_OPERATORS.format("trace" if is_whole else "part of the trace"))
     elif not columns:
         table.notes += _verdict(tally, has_gpu, len(scopes))
+        if unowned_ns and only is None:
+            table.notes.append(_UNOWNED.format(say_duration(unowned_ns)))
     return table.sorted_by("device_self_us", descending=True)
 
 
@@ -147,7 +156,7 @@ def operator_shapes(run: Run) -> Table:
 
 def operator_stacks(run: Run) -> Table:
     def describe(trace: StoredTrace, rows: Ints) -> list[Coded]:
-        stacks = call_stacks(trace, rows)
+        stacks = call_stacks(trace, trace.flows, rows)
         return [recoded(stacks, _caller), recoded(stacks, ";".join)]
 
     table = _tabulate(run, (_CALLER, _STACK), describe)
@@ -166,7 +175,7 @@ def _say_types(types: Any) -> str:
 
 def _caller(frames: Sequence[str]) -> str:
     in_files = [frame for frame in frames if ".py(" in frame]
-    own = [f for f in in_files if not (f.startswith("torch/") or "/torch/" in f)]
+    own = [frame for frame in in_files if not LIBRARY_FRAME.search(frame)]
     return (own or in_files or frames)[-1]
 
 

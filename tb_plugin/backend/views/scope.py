@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.backend.analysis.operators import launched_at_ns
 from tb_plugin.backend.analysis.steps import Steps, find_marked_steps
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.model import Events
@@ -12,6 +11,7 @@ from tb_plugin.backend.views.common import say_list
 from tb_plugin.backend.views.options import END_OPTION, MARKER_OPTION, START_OPTION, STEP_OPTION
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.sampler.arrays import Bools, Ints
+from tb_plugin.sampler.coverage import Coverage
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,20 @@ class Scope:
         end_ns = np.minimum(steps.end_ns[is_in], self.end_ns)
         return Steps(steps.number[is_in], steps.event[is_in], start_ns, end_ns)
 
+    @property
+    def window(self) -> Coverage:
+        """A step's number can recur, and what lies between is then no part of the scope."""
+        if self.step is not None:
+            return self.steps.window
+        return Coverage.between(self.start_ns, self.end_ns)
+
     def holds(self, events: Events, rows: Ints) -> Bools:
         """Whether each event starts in the scope. For a step, GPU work counts by its launch."""
         if self.is_whole:
             return np.ones(len(rows), bool)
-        at_ns = events.start_ns[rows] if self.step is None else launched_at_ns(events, rows)
-        return (at_ns >= self.start_ns) & (at_ns < self.end_ns)
+        if self.step is not None:
+            return self.steps.hold(events, rows)
+        return self.window.holds(events.start_ns[rows])
 
 
 def scopes_of(run: Run) -> list[Scope]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tb_plugin.backend.analysis.operators import time_calls
 from tb_plugin.backend.model import GPU_WORK, is_kind
-from tb_plugin.backend.views.common import EVENT, FILE, say_duration
+from tb_plugin.backend.views.common import EVENT, FILE, say_duration, to_us
 from tb_plugin.backend.views.diff.sides import (
     BASELINE_OPTIONS,
     Side,
@@ -14,7 +14,7 @@ from tb_plugin.backend.views.diff.sides import (
     in_counted_steps,
     say_what_differs,
 )
-from tb_plugin.backend.views.operators import operator_names
+from tb_plugin.backend.views.operators import has_gpu_work, operator_names
 from tb_plugin.backend.views.options import SCOPE_OPTIONS, Option, one_of
 from tb_plugin.backend.views.overview.breakdown import PART_NAMES
 from tb_plugin.backend.views.run import Run
@@ -61,7 +61,7 @@ def diff_breakdown(run: Run) -> Table:
     if not (baseline.scopes and current.scopes):
         return table_of((_PART, *_CHANGE), [])
     rows = [
-        {"name": name} | _change(baseline.part_ns(part), current.part_ns(part))
+        {"name": name} | _change(baseline.parts_ns.get(part), current.parts_ns.get(part))
         for part, name in PART_NAMES.items()
     ]
     return table_of((_PART, *_CHANGE), rows, _notes(baseline, current))
@@ -70,9 +70,14 @@ def diff_breakdown(run: Run) -> Table:
 def _compare(kind: str, baseline: Side, current: Side) -> Iterator[Row]:
     before, after = _per_step(kind, baseline), _per_step(kind, current)
     absent = dict.fromkeys(["calls", *_TIMES[kind]], 0.0)
+    # A trace without GPU work may only have left it out, so its operators' share is not 0.
+    is_on_host_only = kind == "operator" and not all(
+        has_gpu_work(side.scopes) for side in (baseline, current)
+    )
+    times = ["host"] if is_on_host_only else _TIMES[kind]
     for name, place in (before | after).items():
         old, new = before.get(name, absent), after.get(name, absent)
-        changes = [{"time": time} | _change(old[time], new[time]) for time in _TIMES[kind]]
+        changes = [{"time": time} | _change(old[time], new[time]) for time in times]
         yield max(changes, key=lambda change: (abs(change["delta_us"]), change["current_us"])) | {
             "name": name,
             "kind": kind,
@@ -116,18 +121,21 @@ def _tally_gpu_work(side: Side) -> Tally:
     return tally
 
 
-def _change(baseline_ns: float, current_ns: float) -> Row:
-    return {
-        "baseline_us": baseline_ns / 1000,
-        "current_us": current_ns / 1000,
+def _change(baseline_ns: float | None, current_ns: float | None) -> Row:
+    row = {"baseline_us": to_us(baseline_ns), "current_us": to_us(current_ns)}
+    if baseline_ns is None or current_ns is None:
+        return row
+    return row | {
         "delta_us": (current_ns - baseline_ns) / 1000,
         "delta_pct": 100 * (current_ns - baseline_ns) / baseline_ns if baseline_ns else None,
     }
 
 
 def _notes(baseline: Side, current: Side) -> list[str]:
-    before_ns, after_ns = (sum(map(side.part_ns, PART_NAMES)) for side in (baseline, current))
-    what = "A step" if baseline.has_steps or current.has_steps else "The trace"
+    before_ns, after_ns = baseline.step_ns, current.step_ns
+    what = "A step"
+    if not current.has_steps:
+        what = "The trace" if current.scopes[0].is_whole else "The range"
     verdict = f"{what} takes {say_duration(after_ns)}, as in the baseline."
     if before_ns and round(after_ns) != round(before_ns):
         change = f"{100 * abs(after_ns / before_ns - 1):.3g}%"

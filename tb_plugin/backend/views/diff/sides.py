@@ -1,24 +1,28 @@
 """The two sides of a diff: which steps each has, and whether they were profiled alike."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from tb_plugin.backend.analysis.operators import launched_at_ns
 from tb_plugin.backend.args import CALL_STACK, INPUT_SHAPES
 from tb_plugin.backend.errors import OptionError
 from tb_plugin.backend.model import GPU_WORK, Events, Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import say_count, say_list
 from tb_plugin.backend.views.options import MARKER_OPTION, RANK_OPTION, SCOPE_OPTIONS
-from tb_plugin.backend.views.overview.breakdown import Breakdown, break_down
+from tb_plugin.backend.views.overview.breakdown import (
+    Breakdown,
+    break_down_for_means,
+    unknown_parts,
+)
+from tb_plugin.backend.views.overview.devices import gpu_names
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import Scope, scopes_of
 from tb_plugin.backend.views.view import of_rank
 from tb_plugin.sampler.arrays import Bools, Ints
-from tb_plugin.sampler.coverage import Coverage
 
 BASELINE_OPTIONS = {
     option.name: replace(option, name=f"baseline_{option.name}", help="the same for the baseline")
@@ -35,24 +39,29 @@ class Side:
 
     @cached_property
     def breakdowns(self) -> list[Breakdown]:
-        return [break_down(scope) for scope in self.scopes]
+        return [break_down_for_means(scope) for scope in self.scopes]
 
     @cached_property
     def steps(self) -> int:
         """Over all its traces. A range, or a trace without steps, is one."""
-        pairs = zip(self.scopes, self.breakdowns, strict=True)
-        return sum(int(each.is_full.sum()) if scope.is_whole else 1 for scope, each in pairs)
+        return sum(int(each.is_full.sum()) for each in self.breakdowns)
 
     @property
     def has_steps(self) -> bool:
         return any(each.has_steps for each in self.breakdowns)
 
-    def part_ns(self, name: str) -> float:
-        """Of the mean step."""
-        total_ns = 0
+    @property
+    def step_ns(self) -> float:
+        return sum(int(each.span_ns[each.is_full].sum()) for each in self.breakdowns) / self.steps
+
+    @cached_property
+    def parts_ns(self) -> dict[str, float]:
+        """Of the mean step, without the parts that none of its traces can show."""
+        total_ns = Counter[str]()
         for scope, each in zip(self.scopes, self.breakdowns, strict=True):
-            total_ns += int(each.parts_ns[name][each.is_full | (not scope.is_whole)].sum())
-        return total_ns / max(self.steps, 1)
+            for name in each.parts_ns.keys() - unknown_parts(scope.trace.summary()):
+                total_ns[name] += int(each.parts_ns[name][each.is_full].sum())
+        return {name: part_ns / self.steps for name, part_ns in total_ns.items()}
 
     def describe(self) -> str:
         first, what = self.scopes[0], f"the mean of {say_count(self.steps, 'step')}"
@@ -68,14 +77,10 @@ class Side:
 
 def in_counted_steps(scope: Scope, events: Events, rows: Ints) -> Bools:
     """What lies outside every step would make a short run differ from a long one."""
-    breakdown = break_down(scope)
-    if not (scope.is_whole and breakdown.has_steps):
+    found = break_down_for_means(scope)
+    if not found.has_steps:
         return scope.holds(events, rows)
-    steps, is_full = breakdown.steps, breakdown.is_full
-    counted = Coverage.union(steps.start_ns[is_full], steps.end_ns[is_full])
-    edges_ns = np.column_stack([counted.start_ns, counted.end_ns]).ravel()
-    is_in: Bools = np.searchsorted(edges_ns, launched_at_ns(events, rows), "right") % 2 == 1
-    return is_in
+    return found.steps.only(found.is_full).hold(events, rows)
 
 
 def find_sides(run: Run) -> tuple[Side, Side]:
@@ -102,13 +107,15 @@ def say_what_differs(baseline: Side, current: Side) -> list[str]:
             f"The profiler's settings differ: {', and '.join(said)}. Recording takes host time, "
             "so some of the change may be the profiler's own."
         )
-    if all(gpus := [_gpus(before), _gpus(after)]) and gpus[0] != gpus[1]:
+    gpus = [say_list(gpu_names(trace.metadata)) for trace in (before, after)]
+    if all(gpus) and gpus[0] != gpus[1]:
         notes.append(f"The GPUs differ: {gpus[0]} in the baseline, and {gpus[1]} now.")
-    if baseline.has_steps != current.has_steps:
-        who = "current trace" if baseline.has_steps else "baseline"
-        notes.append(
-            f"The {who} has no steps, so all of it is compared with one step. Give a step marker."
-        )
+    for who, side, other in (("baseline", baseline, current), ("current trace", current, baseline)):
+        if other.has_steps and not side.has_steps and side.scopes[0].is_whole:
+            notes.append(
+                f"The {who} has no steps, so all of it is compared with one step. Give a step "
+                "marker."
+            )
     return notes
 
 
@@ -127,9 +134,3 @@ def _settings(trace: StoredTrace) -> set[str]:
         "with_modules": False,
     }
     return {name for name, seen in is_seen.items() if seen or trace.metadata.get(name) == 1}
-
-
-def _gpus(trace: StoredTrace) -> str:
-    listed = trace.metadata.get("deviceProperties")
-    gpus = [each for each in listed if type(each) is dict] if type(listed) is list else []
-    return say_list(each["name"] for each in gpus if each.get("name"))

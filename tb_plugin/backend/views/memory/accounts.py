@@ -14,7 +14,7 @@ from tb_plugin.backend.views.common import say_count, say_list
 from tb_plugin.backend.views.options import Option, whole_number
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.scope import Scope, scopes_of
-from tb_plugin.backend.views.table import Row
+from tb_plugin.backend.views.table import Row, Table
 from tb_plugin.sampler.arrays import Bools, Ints
 
 _STORED_AS = "ledgers 1"  # raise the number when `keep_ledgers` gives something else
@@ -102,6 +102,12 @@ def name_device(device: int) -> str:
 def notes_of(found: Sized, notes: list[str]) -> list[str]:
     """Each note once; or if nothing was found, why."""
     return list(dict.fromkeys(notes)) if len(found) else [_NO_EVENTS]
+
+
+def explained(table: Table, why_empty: str) -> Table:
+    if not len(table) and not table.notes:
+        table.notes.append(why_empty)
+    return table
 
 
 def _ledgers(owner: RunTrace, trace: StoredTrace) -> tuple[dict[int, Ledger], int]:

@@ -10,7 +10,7 @@ from tb_plugin.backend.args import ABSENT, Coded
 from tb_plugin.backend.model import Kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.views.common import DEVICE, FILE, RANK, say_count
-from tb_plugin.backend.views.memory.accounts import Account, accounts_of, notes_of
+from tb_plugin.backend.views.memory.accounts import Account, accounts_of, explained, notes_of
 from tb_plugin.backend.views.modules.profile import modules_of
 from tb_plugin.backend.views.modules.trees import TREES, class_of
 from tb_plugin.backend.views.operators import operator_names
@@ -71,7 +71,9 @@ def allocations(run: Run) -> Table:
         blocks = blocks[np.argsort(-np.abs(ledger.change_bytes[blocks]), kind="stable")]
         parts.append(_describe(account, blocks))
         notes += [*account.caveats(), *_lost_releases(account, blocks)]
-    return stacked(_EACH, parts, notes_of(parts, notes))
+    whose = "" if only is None else f" of {only!r}"
+    when = "alive at the peak" if run.option(AT_PEAK_OPTION) else "allocated or released here"
+    return explained(stacked(_EACH, parts, notes_of(parts, notes)), f"No block{whose} is {when}.")
 
 
 def memory_peak(run: Run) -> Table:
@@ -83,7 +85,8 @@ def memory_peak(run: Run) -> Table:
             notes.append(TREES["modules"].absence)
         elif account.ledger.has_addresses:
             parts.append(_alive_by(owner, account))
-    return stacked((RANK, DEVICE, owner, *_AT_PEAK), parts, notes_of(parts or notes, notes))
+    table = stacked((RANK, DEVICE, owner, *_AT_PEAK), parts, notes_of(parts or notes, notes))
+    return explained(table, "Nothing is allocated in this part of the trace.")
 
 
 def allocators(trace: StoredTrace, rows: Ints) -> Ints:

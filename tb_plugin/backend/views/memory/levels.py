@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tb_plugin.backend.analysis.ledger import CPU, find_failures
-from tb_plugin.backend.args import ABSENT
-from tb_plugin.backend.views.common import DEVICE, FILE, RANK, say_bytes, say_count, say_duration
-from tb_plugin.backend.views.memory.accounts import Account, accounts_of, name_device, notes_of
+from tb_plugin.backend.analysis.ledger import CPU
+from tb_plugin.backend.views.common import DEVICE, FILE, RANK, say_bytes
+from tb_plugin.backend.views.memory.accounts import Account, accounts_of, notes_of
 from tb_plugin.backend.views.memory.blocks import allocators
+from tb_plugin.backend.views.memory.failures import first_failure
 from tb_plugin.backend.views.operators import operator_names
 from tb_plugin.backend.views.run import Run
-from tb_plugin.backend.views.scope import Scope, scopes_of
+from tb_plugin.backend.views.scope import scopes_of
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.counters import CounterLanes
@@ -45,14 +45,16 @@ _CURVE = (
 
 def memory(run: Run) -> Table:
     rows, verdicts, caveats = [], [], []
+    are_many = len(run.traces) > 1
     for account in accounts_of(run):
         rows.append(row := _describe(account))
         verdict = _verdict(account, row)
-        if len(run.traces) > 1:
+        if are_many:
             verdict = f"The highest peak is in {account.scope.trace.label}. {verdict}"
         verdicts.append((account.device != CPU, row["peak_allocated_bytes"], verdict))
         caveats += account.caveats()
-    failures = [note for scope in scopes_of(run) for note in _failures(scope, len(run.traces) > 1)]
+    found = (first_failure(s, s.trace.label if are_many else None) for s in scopes_of(run))
+    failures = [failure.sentence for failure in found if failure]
     highest = [max(verdicts)[-1]] if verdicts else []
     return table_of(_DEVICES, rows, [*failures, *highest, *notes_of(rows, caveats)])
 
@@ -115,19 +117,3 @@ def _verdict(account: Account, row: Row) -> str:
     if row["peak_reserved_bytes"]:
         verdict += f". Up to {say_bytes(row['peak_reserved_bytes'])} is reserved"
     return f"{verdict}."
-
-
-def _failures(scope: Scope, names_trace: bool) -> list[str]:
-    trace = scope.trace.open()
-    failures = find_failures(trace)
-    if not len(inside := np.flatnonzero(scope.holds(trace.events, failures.row))):
-        return []
-    row, device, size_bytes = (int(column[inside[0]]) for column in failures)
-    note = f"Out of memory on {name_device(device)}"
-    note += f" of {scope.trace.label}" * names_trace
-    note += f" at {say_duration(trace.events.start_ns[row])}"
-    if size_bytes != ABSENT:
-        note += f", when {say_bytes(size_bytes)} was asked for"
-    if len(inside) > 1:
-        note += f", and {say_count(len(inside) - 1, 'more time')} after that"
-    return [f"{note}."]

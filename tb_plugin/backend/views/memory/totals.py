@@ -6,7 +6,7 @@ import numpy as np
 
 from tb_plugin.backend.model import OPERATORS, is_kind
 from tb_plugin.backend.views.common import DEVICE, FILE, RANK
-from tb_plugin.backend.views.memory.accounts import Account, accounts_of, notes_of
+from tb_plugin.backend.views.memory.accounts import Account, accounts_of, explained, notes_of
 from tb_plugin.backend.views.memory.blocks import OUTSIDE
 from tb_plugin.backend.views.operators import operator_names
 from tb_plugin.backend.views.run import Run
@@ -34,7 +34,8 @@ _COLUMNS = (
 
 def memory_operators(run: Run) -> Table:
     parts = [_by_operator(account) for account in accounts_of(run)]
-    return stacked(_COLUMNS, parts, notes_of(parts, []))
+    table = stacked(_COLUMNS, parts, notes_of(parts, []))
+    return explained(table, "Nothing is allocated or released in this part of the trace.")
 
 
 def _by_operator(account: Account) -> dict[str, Any]:

@@ -155,10 +155,9 @@ def _weigh(trace: StoredTrace, tree: CallTree, scope: Scope) -> Profile:
     call, call_slot, holder_slot = tree.call, tree.call_slot, tree.holder_slot
     call_ns = events.duration_ns[call]
     if not scope.is_whole:
-        start_ns = events.start_ns[call]
-        end_ns = np.minimum(start_ns + call_ns, scope.end_ns)
-        call_ns = end_ns - np.maximum(start_ns, scope.start_ns)
-        is_in = (call_ns > 0) | ((start_ns >= scope.start_ns) & (start_ns < scope.end_ns))
+        start_ns, window = events.start_ns[call], scope.window
+        call_ns = window.within(start_ns, start_ns + call_ns)
+        is_in = (call_ns > 0) | window.holds(start_ns)
         call, call_slot, holder_slot, call_ns = (
             column[is_in] for column in (call, call_slot, holder_slot, call_ns)
         )

@@ -10,6 +10,7 @@ from tb_plugin.backend.analysis.backward import Backward, link_backward
 from tb_plugin.backend.analysis.call_stacks import AT_ADDRESS
 from tb_plugin.backend.analysis.call_tree import HEADING, CallTree, Draft, Label, nest
 from tb_plugin.backend.analysis.columns import names_match
+from tb_plugin.backend.analysis.operators import causes_of
 from tb_plugin.backend.analysis.steps import STEP_NAME
 from tb_plugin.backend.args import CALL_STACK, MODULE_HIERARCHY, Arg
 from tb_plugin.backend.model import OPERATORS, Kind, is_kind
@@ -143,9 +144,9 @@ def _script_path(thread: int, hierarchy: str) -> list[Label]:
 
 def _gather_others(trace: StoredTrace, draft: Draft, may_lead: Bools, heading: str) -> Draft:
     """GPU work that was launched before the profiler started could be anyone's."""
-    events, tops = trace.events, np.flatnonzero(draft.parent == NO_ROW)
+    tops = np.flatnonzero(draft.parent == NO_ROW)
     tops = tops[~may_lead[draft.row[tops]]]
-    has_cause = np.maximum(events.launch[draft.row[tops]], events.parent[draft.row[tops]]) != NO_ROW
+    has_cause = causes_of(trace.events, draft.row[tops]) != NO_ROW
     draft.parent[tops] = np.where(
         (tops < draft.calls) | has_cause,
         draft.add(draft.root, Label(heading, HEADING)),

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import UNKNOWN
-from tb_plugin.backend.analysis.parts import Parts
+from tb_plugin.backend.analysis.parts import Parts, has_gpu
 from tb_plugin.backend.analysis.steps import Steps
 from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.views.scope import Scope
 from tb_plugin.backend.views.table import Column
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
-from tb_plugin.sampler.coverage import Coverage
 
 # The keys of `Breakdown.parts_ns`, in order.
 PART_COLUMNS = {
@@ -39,6 +38,7 @@ PART_NAMES = {
     "other": "other",
 }
 BUSY_PARTS = ("compute", "exposed_comm", "exposed_memory")
+_IDLE_REASONS = ("data_loader", "sync", "host", "gaps")
 _STUB_SHARE = 0.02
 _STRAY_SHARE = 0.2
 _TOUCHED_SHARE = 0.01  # of the busiest GPU's work
@@ -61,8 +61,9 @@ class Breakdown:
     def is_full(self) -> Bools:
         """False for the stub that a profiler leaves when it stops right after its `step()`."""
         span_ns = self.span_ns
-        is_full = np.ones(len(span_ns), bool)
-        is_full[-1] = span_ns[-1] >= _STUB_SHARE * span_ns[:-1].min(initial=span_ns.max())
+        is_last = self.steps.number == self.steps.number[-1]  # each process has its own
+        shortest_ns = span_ns[~is_last].min(initial=span_ns.max())
+        is_full: Bools = ~is_last | (span_ns >= _STUB_SHARE * shortest_ns)
         return is_full
 
     def mean_ns(self) -> dict[str, float]:
@@ -79,6 +80,24 @@ def break_down(scope: Scope, parts: Sequence[Parts] = ()) -> Breakdown:
     return Breakdown(steps, parts_within(parts, steps.start_ns, steps.end_ns))
 
 
+def break_down_for_means(scope: Scope) -> Breakdown:
+    windows, parts = windows_of(scope), working_parts(scope.trace.summary())
+    return Breakdown(windows, parts_within(parts, windows.start_ns, windows.end_ns))
+
+
+def unknown_parts(summary: Summary) -> tuple[str, ...]:
+    """Those that such a trace cannot show. Their time is in "other"."""
+    if summary.shows_only_communication:
+        return Parts._fields
+    if not has_gpu(summary.devices):
+        return ("exposed_memory", "sync", "host", "gaps")
+    return () if knows_launches(summary) else _IDLE_REASONS
+
+
+def knows_launches(summary: Summary) -> bool:
+    return any(getattr(parts, name).total_ns for parts in summary.parts for name in _IDLE_REASONS)
+
+
 def working_devices(summary: Summary) -> list[int]:
     """Positions in its `parts`. A process often touches a GPU that is not its own."""
     busy_ns = [sum(getattr(parts, name).total_ns for name in BUSY_PARTS) for parts in summary.parts]
@@ -92,7 +111,8 @@ def working_parts(summary: Summary) -> list[Parts]:
 def windows_of(scope: Scope) -> Steps:
     """What a scope's means are over: its steps, but a range as one, since it cuts steps short."""
     is_range = not scope.is_whole and scope.step is None
-    return _as_one_step(scope) if is_range or not len((steps := scope.steps).number) else steps
+    steps = scope.steps
+    return _as_one_step(scope) if is_range or not len(steps.number) else steps
 
 
 def _as_one_step(scope: Scope) -> Steps:
@@ -102,7 +122,7 @@ def _as_one_step(scope: Scope) -> Steps:
 
 def steps_miss_work(parts: Sequence[Parts], steps: Steps) -> bool:
     """Whether much of a trace's work lies outside its steps, as when they only mark launching."""
-    in_steps = Coverage.union(steps.start_ns, steps.end_ns)
+    in_steps = steps.window
     busy = [getattr(each, name) for each in parts for name in BUSY_PARTS]
     inside_ns = sum(int(part.within(in_steps.start_ns, in_steps.end_ns).sum()) for part in busy)
     return bool(inside_ns < (1 - _STRAY_SHARE) * sum(part.total_ns for part in busy))

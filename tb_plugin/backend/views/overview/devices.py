@@ -32,6 +32,7 @@ _COLUMNS = (
     Column("tensor_core_pct", "%", "The share of compute kernels' time in those that use them"),
     FILE,
 )
+_NOTABLE_SHARE = 0.25
 _NO_GPU = "There is no GPU work. ProfilerActivity.CUDA records it."
 _NO_ESTIMATES = (
     "The kernels carry no blocks per SM, so SM efficiency and occupancy are unknown. The PyTorch "
@@ -49,9 +50,9 @@ def devices(run: Run) -> Table:
         found = _device_rows(scope)
         rows += found
         if not found:
-            remarks.add(_NO_GPU, scope.trace.label)
-        for note in {row["note"] for row in found if row.get("note")}:
-            remarks.add(note, scope.trace.label)
+            remarks.add(_NO_GPU, scope.trace)
+        for note in filter(None, (row.get("note") for row in found)):
+            remarks.add(note, scope.trace)
     return table_of(_COLUMNS, rows, remarks.notes())
 
 
@@ -59,8 +60,7 @@ def _device_rows(scope: Scope) -> list[Row]:
     summary = scope.trace.summary()
     if not (gpus := [device for device in summary.devices if device.number is not None]):
         return []
-    trace, steps = scope.trace.open(), windows_of(scope)
-    window = Coverage.union(steps.start_ns, steps.end_ns)
+    trace, window = scope.trace.open(), windows_of(scope).window
     kernels = np.flatnonzero(trace.events.kind == Kind.KERNEL)
     process = processes_of(trace, kernels)
     return [
@@ -71,9 +71,23 @@ def _device_rows(scope: Scope) -> list[Row]:
     ]
 
 
-def _properties(metadata: dict[str, Any], number: int | None) -> Row:
+def gpu_names(metadata: dict[str, Any]) -> list[str]:
+    """Of all the machine's GPUs, with or without work."""
+    return list(filter(None, map(_name_of, _listed(metadata))))
+
+
+def _listed(metadata: dict[str, Any]) -> list[Row]:
     listed = metadata.get("deviceProperties") or metadata.get("computeProperties")
-    known = [each for each in listed if isinstance(each, dict)] if type(listed) is list else []
+    return [each for each in listed if isinstance(each, dict)] if type(listed) is list else []
+
+
+def _name_of(properties: Row) -> str | None:
+    name = properties.get("name")
+    return name.encode(errors="replace").decode() if name and type(name) is str else None
+
+
+def _properties(metadata: dict[str, Any], number: int | None) -> Row:
+    known = _listed(metadata)
     found = next((each for at, each in enumerate(known) if each.get("id", at) == number), None)
     # ROCm numbers its GPUs after the CPUs, so the ids differ. GPUs that are all alike still tell.
     if found is None and known and all(each.get("name") == known[0].get("name") for each in known):
@@ -84,10 +98,9 @@ def _properties(metadata: dict[str, Any], number: int | None) -> Row:
         values = (found.get(key) for key in keys)
         return next((value for value in values if type(value) is int and 0 <= value < 2**63), None)
 
-    name = found.get("name")
     major, minor = whole("computeMajor", "major"), whole("computeMinor", "minor")
     return {
-        "name": name.encode(errors="replace").decode() or None if type(name) is str else None,
+        "name": _name_of(found),
         "memory_bytes": whole("totalGlobalMem", "total_memory"),
         "compute_capability": None if None in (major, minor) else f"{major}.{minor}",
         "sms": whole("numSms", "multi_processor_count"),
@@ -113,19 +126,17 @@ def _use(trace: StoredTrace, kernels: Ints, collectives: Ints, window: Coverage)
         "tensor_core_pct": _tensor_core_pct(trace, kernels[computes], weight_ns[computes]),
     }
     picked = trace.pick_args(kernels, BLOCKS_PER_SM, OCCUPANCY_PCT)
-    blocks, occupancy_pct = picked.floats(BLOCKS_PER_SM), picked.floats(OCCUPANCY_PCT)
-    if (has_blocks := blocks >= 0).any():
+    blocks, occupancy_pct = picked.blocks_per_sm(), picked.occupancy_pct()
+    if (has_blocks := ~np.isnan(blocks)).any():
         share = np.minimum(blocks[has_blocks], 1)
         used_ns = _capped_sum_ns(start_ns[has_blocks], end_ns[has_blocks], share, window)
         row["sm_efficiency_pct"] = 100 * used_ns / window.total_ns
-    # Where its estimate fails, as with much shared memory, the profiler writes 0.
-    is_estimated = (occupancy_pct > 0) | ((occupancy_pct == 0) & (blocks < 0.5))
-    if is_estimated.any():
+    if (is_estimated := ~np.isnan(occupancy_pct)).any():
         weights = weight_ns[is_estimated]
         row["occupancy_pct"] = float(np.average(occupancy_pct[is_estimated], weights=weights))
     if not has_blocks.any():
         row["note"] = _NO_ESTIMATES
-    elif 4 * weight_ns[~is_estimated].sum() > weight_ns.sum():
+    elif weight_ns[~is_estimated].sum() > _NOTABLE_SHARE * weight_ns.sum():
         row["note"] = _SOME_ESTIMATES
     return row
 

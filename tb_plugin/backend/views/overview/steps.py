@@ -15,17 +15,18 @@ from tb_plugin.backend.views.overview.breakdown import (
     PART_NAMES,
     Breakdown,
     break_down,
+    break_down_for_means,
+    knows_launches,
     parts_within,
     steps_miss_work,
-    windows_of,
+    unknown_parts,
     working_parts,
 )
-from tb_plugin.backend.views.overview.wording import Remarks, say_share
+from tb_plugin.backend.views.overview.wording import Remarks, say_if_mixed, say_share
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import Scope, scopes_of
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.sampler.arrays import NO_ROW, Array
-from tb_plugin.sampler.coverage import Coverage
 
 _STEP_COLUMNS = (
     RANK,
@@ -45,7 +46,6 @@ _TRACE_COLUMNS = (
     *PART_COLUMNS.values(),
     FILE,
 )
-_IDLE_REASONS = ("data_loader", "sync", "host", "gaps")
 _MOST_DRAWN = 200
 _NOTABLE_SHARE = 0.1
 
@@ -83,7 +83,7 @@ def steps(run: Run) -> Table:
         if outside := _outside_steps(scope, summary, found):
             pieces.append(_step_columns(scope, summary, outside))
         for note in _limits(scope, summary, found):
-            remarks.add(note, scope.trace.label)
+            remarks.add(note, scope.trace)
     if not pieces:
         return table_of(_STEP_COLUMNS, [])
     columns = {c.name: np.concatenate([piece[c.name] for piece in pieces]) for c in _STEP_COLUMNS}
@@ -107,31 +107,18 @@ def step_chart(run: Run) -> Table:
 def overview(run: Run) -> Table:
     rows, remarks = [], Remarks(run)
     for scope in scopes_of(run):
-        summary, windows = scope.trace.summary(), windows_of(scope)
-        found = Breakdown(
-            windows, parts_within(working_parts(summary), windows.start_ns, windows.end_ns)
-        )
+        summary, found = scope.trace.summary(), break_down_for_means(scope)
         place = {"rank": scope.trace.facts.rank, "file": scope.trace.file}
-        unknown = {f"{name}_us": None for name in _unknown_parts(summary)}
+        unknown = {f"{name}_us": None for name in unknown_parts(summary)}
         rows.append(_mean_row(summary, found) | place | unknown)
         for note in (*_limits(scope, summary, found), *_left_out(scope, summary, found)):
-            remarks.add(note, scope.trace.label)
-    return table_of(_TRACE_COLUMNS, rows, _headline(rows) + remarks.notes())
-
-
-def _knows_launches(summary: Summary) -> bool:
-    return any(getattr(parts, name).total_ns for parts in summary.parts for name in _IDLE_REASONS)
-
-
-def _unknown_parts(summary: Summary) -> tuple[str, ...]:
-    """Those that such a trace cannot show."""
-    if not has_gpu(summary.devices):
-        return ("exposed_memory", "sync", "host", "gaps")
-    return () if _knows_launches(summary) else _IDLE_REASONS
+            remarks.add(note, scope.trace)
+    notes = [*_headline(rows), *say_if_mixed(run), *remarks.notes()]
+    return table_of(_TRACE_COLUMNS, rows, notes)
 
 
 def _step_columns(scope: Scope, summary: Summary, found: Breakdown) -> dict[str, Array]:
-    steps, unknown, rank = found.steps, _unknown_parts(summary), scope.trace.facts.rank
+    steps, unknown, rank = found.steps, unknown_parts(summary), scope.trace.facts.rank
     rows = len(steps.number)
     parts_us = {
         f"{name}_us": np.full(rows, np.nan) if name in unknown else part_ns / 1000
@@ -154,8 +141,7 @@ def _step_table(columns: dict[str, Array], notes: list[str]) -> Table:
 
 def _outside_steps(scope: Scope, summary: Summary, found: Breakdown) -> Breakdown | None:
     """As if it were one step. In several pieces, it has no one start."""
-    in_steps = Coverage.union(found.steps.start_ns, found.steps.end_ns)
-    outside = Coverage.between(scope.start_ns, scope.end_ns).outside(in_steps)
+    outside = scope.window.outside(found.steps.window)
     if not outside.total_ns:
         return None
     start_ns = outside.start_ns if len(outside.start_ns) == 1 else np.array([UNKNOWN])
@@ -187,7 +173,7 @@ def _limits(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
     if not has_gpu(summary.devices):
         yield _NO_GPU
     elif found.parts_ns["other"].sum() > _NOTABLE_SHARE * found.span_ns.sum():
-        yield _UNEXPLAINED if _knows_launches(summary) else _NO_LAUNCHES
+        yield _UNEXPLAINED if knows_launches(summary) else _NO_LAUNCHES
 
 
 def _left_out(scope: Scope, summary: Summary, found: Breakdown) -> Iterator[str]:
@@ -215,4 +201,6 @@ def _headline(rows: list[Row]) -> list[str]:
         for name in largest
         if means_us[name] > _NOTABLE_SHARE / 2 * step_us
     ]
+    if all(row["compute_us"] is None for row in rows):
+        shares = []
     return [f"{opening}: {', '.join(shares)}." if shares else f"{opening}."]

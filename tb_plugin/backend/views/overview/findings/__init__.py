@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tb_plugin.backend.views.common import DEVICE, EVENT, FILE, START, say_duration
 from tb_plugin.backend.views.overview.findings import blocking, communication, host, launches
+from tb_plugin.backend.views.overview.findings.memory import find_out_of_memory
 from tb_plugin.backend.views.overview.findings.outliers import find_outlier_steps
 from tb_plugin.backend.views.overview.findings.subject import (
     LEAST_SHARE,
@@ -17,7 +18,7 @@ from tb_plugin.backend.views.overview.findings.subject import (
     Subject,
     subjects_of,
 )
-from tb_plugin.backend.views.overview.wording import Remarks, say_share
+from tb_plugin.backend.views.overview.wording import Remarks, label_traces, say_if_mixed, say_share
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import scopes_of
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
@@ -64,8 +65,12 @@ _UNJUDGED_ENDS = (
 
 
 def findings(run: Run) -> Table:
-    scopes = scopes_of(run)
-    subjects = [s for scope in scopes for s in subjects_of(scope, is_only_trace=len(scopes) == 1)]
+    scopes, labels, remarks = scopes_of(run), label_traces(run.traces), Remarks(run)
+    subjects = [
+        subject
+        for scope in scopes
+        for subject in subjects_of(scope, labels[scope.trace.path], is_only_trace=len(scopes) == 1)
+    ]
     judged = [subject for subject in subjects if subject.span_ns]
     stragglers = communication.find_stragglers(run, judged)
     found = [
@@ -75,12 +80,13 @@ def findings(run: Run) -> Table:
         *find_outlier_steps(judged),
     ]
     found.sort(key=lambda finding: -finding.at_stake_ns)
-    remarks = Remarks(run)
-    for subject in {id(subject.scope): subject for subject in subjects}.values():
+    found[:0] = find_out_of_memory(scopes, labels)
+    for subject in subjects:
         if 0 < subject.span_ns < (1 - _ROUTINE) * (subject.scope.end_ns - subject.scope.start_ns):
-            remarks.add(_UNJUDGED_ENDS, subject.scope.trace.label)
+            remarks.add(_UNJUDGED_ENDS, subject.scope.trace)
     verdict = [] if found else [_say_none(judged)]
-    return table_of(_COLUMNS, [_row(finding) for finding in found], verdict + remarks.notes())
+    notes = [*verdict, *say_if_mixed(run), *remarks.notes()]
+    return table_of(_COLUMNS, [_row(finding) for finding in found], notes)
 
 
 def _apply_rules(subjects: list[Subject]) -> Iterator[Finding]:
@@ -92,16 +98,17 @@ def _apply_rules(subjects: list[Subject]) -> Iterator[Finding]:
         share, worst = max(affected, key=lambda pair: pair[0])
         evidence, advice, place = rule.explain(worst)
         if len(subjects) > 1:
-            evidence.append(_say_where(worst, len(affected), len(subjects)))
+            evidence.append(_say_where(worst, len(affected), subjects))
         lost_ns = worst.lost_ns[rule.loss]
         yield Finding(rule.kind, rule.title, lost_ns, share, evidence, advice, place)
 
 
-def _say_where(worst: Subject, affected: int, among: int) -> str:
+def _say_where(worst: Subject, affected: int, among: list[Subject]) -> str:
     if affected == 1:
         return f"This is on {worst.label} alone."
-    having = "all" if affected == among else f"{affected:,} of the {among:,}"
-    noun = "traces" if worst.gpu is None else "GPUs"
+    having = "all" if affected == len(among) else f"{affected:,} of the {len(among):,}"
+    is_one_a_trace = len({each.scope.trace.path for each in among}) == len(among)
+    noun = "traces" if is_one_a_trace else "GPUs"
     return f"These figures are of {worst.label}, the worst; {having} {noun} have it."
 
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from tb_plugin.backend.analysis.call_stacks import LIBRARY_FRAME
 from tb_plugin.backend.analysis.columns import names_match
 from tb_plugin.backend.analysis.frames import enclosing_frames
 from tb_plugin.backend.analysis.steps import STEP_NAME
@@ -13,7 +14,6 @@ from tb_plugin.backend.views.meanwhile import shorten
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _ATEN = re.compile(r"^aten::")
-_LIBRARY_FRAME = re.compile(r"^<|^nn\.Module: |(^|[/\\])torch[/\\]")
 
 
 def name_of(trace: StoredTrace, row: int) -> str:
@@ -56,6 +56,6 @@ def say_source(trace: StoredTrace, row: int) -> str:
     events = trace.events
     is_frame = events.kind[row] == Kind.PYTHON_FRAME
     frame = int(events.parent[row] if is_frame else enclosing_frames(events, np.array([row]))[0])
-    while frame != NO_ROW and _LIBRARY_FRAME.search(trace.string(int(events.name[frame]))):
+    while frame != NO_ROW and LIBRARY_FRAME.search(trace.string(int(events.name[frame]))):
         frame = int(events.parent[frame])
     return "" if frame == NO_ROW else f", called from {name_of(trace, frame)}"

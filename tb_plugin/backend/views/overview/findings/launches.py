@@ -6,7 +6,7 @@ from tb_plugin.backend.model import Kind
 from tb_plugin.backend.views.common import say_count, say_duration
 from tb_plugin.backend.views.overview.findings.subject import Place, Subject, split_waits
 from tb_plugin.backend.views.overview.wording import say_share
-from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.coverage import Coverage
 
 _FEWER_LAUNCHES = (
@@ -14,6 +14,7 @@ _FEWER_LAUNCHES = (
     'graphs (mode="reduce-overhead").'
 )
 _PROFILER_COST = " Recording Python stacks slows the host, so check this without with_stack."
+_FUSE_IN_GRAPH = "These kernels are a CUDA graph already. Fuse the small ones with torch.compile."
 _FUSE = "Fuse small kernels with torch.compile, or replay them as a CUDA graph."
 
 
@@ -46,7 +47,16 @@ def gaps(subject: Subject) -> tuple[list[str], str, Place]:
     ]
     if len(duration_ns := _kernel_durations_ns(subject, subject.start_ns, subject.end_ns)):
         evidence.append(f"The median kernel ran for {say_duration(np.median(duration_ns))}.")
-    return evidence, _FUSE, subject.place(*_densest_stretch(lost, subject.share("gaps")))
+    advice = _FUSE_IN_GRAPH if _replays_graphs(subject) else _FUSE
+    return evidence, advice, subject.place(*_densest_stretch(lost, subject.share("gaps")))
+
+
+def _replays_graphs(subject: Subject) -> bool:
+    """Whether most of its work shares a launch with other work."""
+    trace = subject.scope.trace.open()
+    launches = trace.events.launch[subject.work(trace)]
+    _, works_a_launch = np.unique(launches[launches != NO_ROW], return_counts=True)
+    return bool(2 * works_a_launch[works_a_launch > 1].sum() > len(launches))
 
 
 def _densest_stretch(lost: Coverage, least_share: float) -> tuple[int, int]:

@@ -72,7 +72,9 @@ def _only_catch_up(subject: Subject, excess_ns: Floats) -> Bools:
 
 def _finding(subject: Subject, excess_ns: Floats, *, is_one_of_many: bool) -> Finding:
     found = subject.breakdown
-    worst, *others = np.argsort(-excess_ns, kind="stable")[: np.count_nonzero(excess_ns)].tolist()
+    outliers = np.argsort(-excess_ns, kind="stable")[: np.count_nonzero(excess_ns)]
+    worst = outliers[0]
+    number, *others = dict.fromkeys(found.steps.number[outliers].tolist())
     growth_ns = {
         name: part_ns[worst] - np.median(part_ns[found.is_full])
         for name, part_ns in found.parts_ns.items()
@@ -85,14 +87,13 @@ def _finding(subject: Subject, excess_ns: Floats, *, is_one_of_many: bool) -> Fi
         f"The part that grew most is {PART_NAMES[grown]}, by {say_duration(growth_ns[grown])}.",
     ]
     if others:
-        listed = say_list(steps.number[others].tolist())
-        evidence.append(f"{'Steps' if others[1:] else 'Step'} {listed} took long too.")
+        evidence.append(f"{'Steps' if others[1:] else 'Step'} {say_list(others)} took long too.")
     place = subject.place(steps.start_ns[worst], steps.end_ns[worst], steps.event[worst])
     is_first = steps.event[worst] == subject.scope.all_steps.event[0]
-    at_stake_ns = float(excess_ns.sum())
+    at_stake_ns = float(excess_ns.sum()) / steps.concurrency
     return Finding(
         kind="outlier_step",
-        title=f"Step {steps.number[worst]} is an outlier",
+        title=f"Step {number} is an outlier",
         at_stake_ns=at_stake_ns,
         share=at_stake_ns / subject.span_ns,
         evidence=evidence,

@@ -86,16 +86,17 @@ class Subject:
 
     def say_loss(self, loss: str) -> str:
         lost_ns = self.lost_ns[loss]
-        steps = self.breakdown.is_full.sum() * self.scope.is_whole
-        each = f", {say_duration(lost_ns / steps)} a step" if steps > 1 else ""
+        steps = round(self.breakdown.is_full.sum() / self.breakdown.steps.concurrency)
+        has_several = self.scope.is_whole and steps > 1
+        each = f", {say_duration(lost_ns / steps)} a step" if has_several else ""
         return f"{say_duration(lost_ns)} ({say_share(lost_ns, self.span_ns)} of the time{each})"
 
 
-def subjects_of(scope: Scope, *, is_only_trace: bool) -> Iterator[Subject]:
+def subjects_of(scope: Scope, trace_label: str, *, is_only_trace: bool) -> Iterator[Subject]:
     summary = scope.trace.summary()
     (start_ns, end_ns), positions = _judged_time(scope, summary), working_devices(summary)
     for position in positions:
-        parts, label = summary.parts[position], scope.trace.label
+        parts, label = summary.parts[position], trace_label
         gpu = summary.devices[position].number if summary.devices else None
         if len(positions) > 1:
             label = f"GPU {gpu}" if is_only_trace else f"GPU {gpu} of {label}"
