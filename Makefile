@@ -33,10 +33,10 @@ sanitize: .venv/.package .venv/.test
 	test $$(grep -rl --include='*.so' __asan_init build/sanitize | wc -l) = 2
 	cp -r tests pyproject.toml build/sanitize
 	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16 \
-	  PYTHONMALLOC=malloc \
+	  PYTHONMALLOC=malloc HYPOTHESIS_STORAGE_DIRECTORY=../../.hypothesis \
 	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
 	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys \
-	  -k 'not [python and not python] and not real_traces' \
+	  -k 'not [python and not python] and not real_traces and not logdirs and not test_source' \
 	  tests/reader tests/sampler/test_sweeps.py tests/store/test_args.py $(FLAGS)
 
 fuzz:
