@@ -137,6 +137,11 @@ def test_without_a_host_the_reasons_are_unknown(tmp_path):
     assert "ProfilerActivity.CPU" in notes("overview", path)
 
 
+def test_without_operators_the_loaders_time_is_unknown(tmp_path):
+    (row,) = rows("overview", write_rank(tmp_path, 0, work(1, 10), work(91, 10)))
+    assert (row["host_us"], row["data_loader_us"]) == (81, None)
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_parts_equal_a_count_of_each_microsecond(tmp_path, seed):
     dice = random.Random(seed)

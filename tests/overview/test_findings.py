@@ -137,6 +137,14 @@ def test_a_straggler_costs_the_mean_wait_in_the_scope(tmp_path):
     assert stakes(tmp_path, step=0) == []
 
 
+def test_a_stragglers_share_is_of_the_waiting_ranks_time(tmp_path):
+    write_rank(tmp_path, 0, step(1, 0, 1000), work(1, 99), collective(1000, 900))
+    write_rank(tmp_path, 1, step(1, 0, 200), work(1, 99), collective(200, 100))
+    found = rows("findings", tmp_path)[0]
+    assert (found["finding"], found["at_stake_us"], found["share_pct"]) == ("straggler", 800, 80)
+    assert "Compute hides" not in found["evidence"]
+
+
 @pytest.mark.parametrize(
     ("lengths", "expected"),
     [

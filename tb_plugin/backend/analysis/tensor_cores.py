@@ -4,6 +4,7 @@ A trace holds no instruction counts, so a kernel whose name does not tell counts
 """
 
 import re
+from functools import lru_cache
 
 # By who writes the kernel. Names may be mangled, so nothing here relies on `::`.
 _USES = {
@@ -41,6 +42,7 @@ _DOES_NOT_PATTERN = re.compile("|".join(_DOES_NOT.values()), re.IGNORECASE)
 _BEFORE_ARGUMENTS = re.compile(r"[^<]*(<[^<,]*)?")
 
 
+@lru_cache(8192)  # every rank and view asks about the same long names
 def uses_tensor_cores(kernel_name: str) -> bool:
     if not _USES_PATTERN.search(kernel_name):
         return False

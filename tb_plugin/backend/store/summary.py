@@ -26,7 +26,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 6
+SUMMARY_VERSION = 7
 
 _COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
 
@@ -64,6 +64,7 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     out.add_document("members", _find_members(trace, devices))
     out.add_document("negotiations", find_negotiations(trace))
     out.add_document("has_tensors", bool((trace.events.kind == Kind.TENSOR_PHASE).any()))
+    out.add_document("has_operators", len(operators) > 0)
     out.add_document("ran_out_of_memory", len(find_failures(trace).row) > 0)
     out.finish()
 
@@ -123,6 +124,10 @@ class Summary:
     @property
     def has_tensors(self) -> bool:
         return bool(self._container.document("has_tensors"))
+
+    @property
+    def has_operators(self) -> bool:
+        return bool(self._container.document("has_operators"))
 
     @property
     def ran_out_of_memory(self) -> bool:

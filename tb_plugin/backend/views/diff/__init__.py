@@ -77,10 +77,11 @@ def _compare(kind: str, baseline: Side, current: Side) -> Iterator[Row]:
     times = ["host"] if is_on_host_only else _TIMES[kind]
     for name, place in (before | after).items():
         old, new = before.get(name, absent), after.get(name, absent)
-        changes = [{"time": time} | _change(old[time], new[time]) for time in times]
-        yield max(changes, key=lambda change: (abs(change["delta_us"]), change["current_us"])) | {
+        time = max(times, key=lambda time: (abs(new[time] - old[time]), new[time]))
+        yield _change(old[time], new[time]) | {
             "name": name,
             "kind": kind,
+            "time": time,
             "baseline_calls": old["calls"],
             "current_calls": new["calls"],
             "in_baseline": name not in after,

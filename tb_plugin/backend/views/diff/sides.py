@@ -86,7 +86,7 @@ def in_counted_steps(scope: Scope, events: Events, rows: Ints) -> Bools:
 def find_sides(run: Run) -> tuple[Side, Side]:
     """The baseline, and then the current."""
     assert run.baseline is not None
-    options = {name: run.option(option) for name, option in BASELINE_OPTIONS.items()}
+    options = {name: run.options.get(option.name) for name, option in BASELINE_OPTIONS.items()}
     options[MARKER_OPTION.name] = run.option(MARKER_OPTION)
     current = Side(scopes_of(run))
     try:

@@ -86,12 +86,14 @@ def break_down_for_means(scope: Scope) -> Breakdown:
 
 
 def unknown_parts(summary: Summary) -> tuple[str, ...]:
-    """Those that such a trace cannot show. Their time is in "other"."""
+    """Those that such a trace cannot show. Their time is in the other parts."""
     if summary.shows_only_communication:
         return Parts._fields
     if not has_gpu(summary.devices):
         return ("exposed_memory", "sync", "host", "gaps")
-    return () if knows_launches(summary) else _IDLE_REASONS
+    if not knows_launches(summary):
+        return _IDLE_REASONS
+    return () if summary.has_operators else ("data_loader",)
 
 
 def knows_launches(summary: Summary) -> bool:

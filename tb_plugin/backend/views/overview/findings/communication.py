@@ -104,18 +104,28 @@ def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:
         spans_ns = [subject_of[span.trace.path].span_ns for span in top.worker]
         if is_costly(top, sum(spans_ns)) and stands_out(top, blames):
             exposed_share = max(subject.share("exposed_comm") for subject in subjects)
-            found.append(_straggler(top, spans_ns, exposed_share))
+            # The time is lost by the others, whose traces may have begun much earlier.
+            waiting = {
+                call.trace.path
+                for match in top.matches
+                for call in match.calls
+                if call is not match.last
+            }
+            span_ns = fmean(subject_of[path].span_ns for path in waiting)
+            found.append(_straggler(top, span_ns, exposed_share))
     return found
 
 
-def _straggler(blame: Blame, spans_ns: list[int], exposed_share: float) -> Finding:
+def _straggler(blame: Blame, span_ns: float, exposed_share: float) -> Finding:
+    """`span_ns` is the time judged in one trace of a waiting rank."""
     worst = max(blame.matches, key=lambda match: match.wait_ns)
     call, late_ns = worst.last, max(each.duration_ns for each in worst.calls) - worst.transfer_ns
-    trace, wait_ns, share = call.trace, blame.mean_wait_ns, blame.mean_wait_ns / sum(spans_ns)
+    trace, wait_ns, spans = call.trace, blame.mean_wait_ns, len(blame.worker)
+    share = wait_ns / spans / span_ns
     evidence = [
         f"It was last to {len(blame.matches):,} of {say_count(blame.matched_calls, 'collective')}, "
         f"which cost a waiting rank {say_duration(wait_ns)} "
-        f"({say_share(wait_ns, sum(spans_ns))} of the time).",
+        f"({say_share(wait_ns / spans, span_ns)} of the time).",
         f"Meanwhile {blame.meanwhile}.",
         *first_collective_caveat(blame),
     ]
@@ -125,5 +135,5 @@ def _straggler(blame: Blame, spans_ns: list[int], exposed_share: float) -> Findi
     end_ns = call.start_ns + call.duration_ns
     gpu = next((d.number for d in trace.summary().devices if d.process == call.process), None)
     place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event, gpu)
-    title, at_stake_ns = f"{name} makes the others wait", wait_ns / len(spans_ns)
+    title, at_stake_ns = f"{name} makes the others wait", wait_ns / spans
     return Finding("straggler", title, at_stake_ns, share, evidence, _STRAGGLER_ADVICE, place)
