@@ -141,8 +141,7 @@ export class Timeline {
   #fill() {
     const share = shareMenu(() => {
       this.#address.flush();
-      const [window, area] = [this.axis.span, this.cursor.ranges.area];
-      return { link: parent.location.href, sources: this.sources.shown, window, area };
+      return { link: parent.location.href, sources: this.sources.shown, span: this.axis.span };
     });
     const onclick = () => this.help.showModal();
     const keys = element("button", { ariaLabel: "Keys", title: "Keys (?)", onclick }, "?");

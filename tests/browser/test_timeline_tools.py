@@ -32,6 +32,7 @@ def test_the_minimap_and_the_steps_move_the_window(tab):
 
     steps = tab.frame.locator(".steps")
     expect(steps).to_contain_text("Steps 3 to 4")
+    expect(tab.frame.get_by_role("button", name="Show all ranks")).to_be_hidden()  # there is one
     assert window_us(lambda: tab.drag(on_map(200), on_map(600))) == [200, 600]
     assert window_us(lambda: tab.drag(on_map(300), on_map(400))) == [300, 700]
     assert window_us(lambda: tab.page.mouse.click(*on_map(1500))) == [1300, 1700]
@@ -71,6 +72,7 @@ def test_the_keyboard_alone_walks_the_events_and_their_arrows(tab):
         expect(title(tab.press(key))).to_have_text(name)
     expect(tab.press(".").status).to_contain_text("This is the last event of its lane")
     assert tab.window_ns(lambda: tab.press(",", ",", "f")) == (185_000, 365_000)
+    expect(tab.press("i").details.get_by_role("button", name="Zoom to it")).to_be_focused()
     keys = tab.press("?").frame.get_by_role("dialog", name="Keys")
     expect(keys).to_contain_text("Follow an arrow back or on[]")
     expect(tab.press("Escape").details).to_be_visible()

@@ -19,6 +19,7 @@ const GUIDE = {
     ["Follow an arrow back or on", "[", "]"],
     ["A range", "Shift+drag", "drag the ruler"],
     ["The selection or screen as a range", "R"],
+    ["Go into the panel", "I"],
     ["Keep or drop a mark", "M"],
     ["Clear the selection, then the search", "Esc"],
   ],

@@ -9,16 +9,15 @@ import { menu } from "./menu.js";
 /** @import {Source} from "../data/source.js" */
 /** @import {Span} from "../viewport.js" */
 
-/** @typedef {{link: string, sources: Source[], window: Span, area: Span | null}} Shared */
+/** @typedef {{link: string, sources: Source[], span: Span}} Shared */
 
 const KEEP_BLOB_MS = 60_000; // the browser may first ask where to save it
 
 /** @param {() => Shared} current */
 export function shareMenu(current) {
   return menu("Share", () => {
-    const { link, sources, window, area } = current();
-    const span = area ?? window;
-    const what = `${area ? "selected" : "shown"} ${formatDuration(span.endNs - span.startNs)}`;
+    const { link, sources, span } = current();
+    const length = formatDuration(span.endNs - span.startNs);
     const failure = element("p", { className: "error", role: "alert" });
     const downloads = sources.map((source) => {
       const url = routeUrl("export", { trace: source.id, ...spanParameters(source.ownSpan(span)) });
@@ -32,7 +31,7 @@ export function shareMenu(current) {
     return [
       element("p", { className: "caption" }, "This view, with its ranks, window and selection"),
       copyable(link),
-      element("p", { className: "caption" }, `The ${what}, for Perfetto or this tab`),
+      element("p", { className: "caption" }, `The ${length} on screen, for Perfetto or this tab`),
       ...downloads,
       failure,
     ];

@@ -134,6 +134,12 @@ function commandsOf(timeline) {
     ArrowRight: arrow("next"),
     ArrowUp: arrow("above"),
     ArrowDown: arrow("below"),
+    // Tab would first go through the name of every track.
+    i: () =>
+      cursor.panels
+        .find(({ hidden }) => !hidden)
+        ?.querySelector("button")
+        ?.focus(),
     r: () => cursor.selectAround(),
     m: () => cursor.mark(),
     "/": typeIn(search.input),
