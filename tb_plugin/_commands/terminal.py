@@ -83,11 +83,14 @@ def render(table: Table, output_format: str) -> bytes:
 def format_table(table: Table) -> str:
     """Aligned and never wrapped or cut, so that it can be piped. Warnings show as their count.
 
-    Columns of long text come last, where they do not push the numbers out of sight.
+    Columns of long text come last, where they do not push the numbers out of sight. Rows that
+    all lead to events of one file do not repeat its name.
     """
-    aligned = []
+    aligned, leads_to_events = [], any(column.name == "event_id" for column in table.columns)
     for column in table.columns:
         values = table[column.name]
+        if column.name == "file" and leads_to_events and len(set(values) - {None}) == 1:
+            continue
         cells = [column.name, *(_cell(value, column) for value in values)]
         width = max(map(len, cells))
         is_text = any(isinstance(value, str | bool) for value in values)

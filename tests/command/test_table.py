@@ -64,3 +64,11 @@ def test_long_text_is_printed_after_the_numbers():
     name = "k" * 200
     table = Table({Column("name", None, ""): [name], Column("calls", "count", ""): [3]})
     assert format_table(table) == f"calls  name\n    3  {name}\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_printed"), [(["a", None, "a"], False), (["a", "b", "a"], True)]
+)
+def test_the_file_of_events_is_printed_where_there_are_several(files, is_printed):
+    table = Table({Column("file", None, ""): files, Column("event_id", None, ""): [1, None, 2]})
+    assert ("file" in format_table(table)) == is_printed
