@@ -134,5 +134,5 @@ def test_the_samples_open_and_the_generated_one_says_so(tensorboard, open_tab):
     expect(tab.frame.locator(".name.heading").first).to_contain_text("CPU")
     expect(badge).to_be_hidden()
     tab.choose("Run", "synthetic-llm")
-    expect(tab.name("GPU 0")).to_be_visible()
+    expect(tab.frame.locator(".name.heading", has_text="GPU 0")).to_be_visible()
     expect(badge).to_be_visible()

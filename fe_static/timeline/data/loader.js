@@ -1,6 +1,6 @@
 // Fetches the tiles that the screen lacks, then those around it, and drops requests it has left.
 
-import { messageOf } from "../../api.js";
+import { Requests } from "./requests.js";
 import { spanParameters } from "./source.js";
 import { TILE_BUCKETS, TileCache, tilesAround, tilesFor } from "./tiles.js";
 
@@ -11,20 +11,18 @@ import { TILE_BUCKETS, TileCache, tilesAround, tilesFor } from "./tiles.js";
 /** @typedef {{key: string, source: Source, tile: Tile, lanes: Lane[]}} Need */
 
 const MAX_REQUESTS = 4; // a browser allows six a host, and the details and the run list need theirs
-const RETRY_AFTER_MS = 1500;
 
 export class TileLoader {
-  /** @type {string | null} */
-  error = null;
   #cache = new TileCache();
-  #onChange;
-  /** @type {Map<string, AbortController>} */
-  #requests = new Map();
-  #retryAtMs = 0;
+  #requests;
 
   /** @param {() => void} onChange */
   constructor(onChange) {
-    this.#onChange = onChange;
+    this.#requests = new Requests(onChange);
+  }
+
+  get error() {
+    return this.#requests.error;
   }
 
   /** Starts a frame. Returns whether all of it is held. @param {Lane[]} lanes @param {Scale} scale */
@@ -32,13 +30,11 @@ export class TileLoader {
     this.#cache.startFrame();
     const lacking = this.#lacking(lanes, scale, (tiles) => tiles);
     const ahead = this.#lacking(lanes, scale, tilesAround);
-    this.#keepOnly([...lacking, ...ahead]);
-    if (!lacking.length) this.error = null;
+    this.#requests.keepOnly([...lacking, ...ahead]);
+    if (!lacking.length) this.#requests.error = null;
     // One at a time and only at rest, so that fetching ahead never holds up the screen.
     const [needs, most] = lacking.length ? [lacking, MAX_REQUESTS] : [ahead, 1];
-    for (const need of performance.now() < this.#retryAtMs ? [] : needs) {
-      if (this.#requests.size < most && !this.#requests.has(need.key)) this.#fetch(need);
-    }
+    for (const need of needs) this.#requests.start(need.key, most, (s) => this.#fetch(need, s));
     return !lacking.length;
   }
 
@@ -49,7 +45,7 @@ export class TileLoader {
   }
 
   close() {
-    this.#keepOnly([]);
+    this.#requests.keepOnly([]);
   }
 
   /**
@@ -68,33 +64,11 @@ export class TileLoader {
     });
   }
 
-  /** @param {Need[]} needs */
-  #keepOnly(needs) {
-    for (const [key, request] of this.#requests) {
-      if (needs.some((need) => need.key === key)) continue;
-      request.abort();
-      this.#requests.delete(key);
-    }
-  }
-
-  /** @param {Need} need */
-  async #fetch({ key, source, tile, lanes }) {
-    const request = new AbortController();
-    this.#requests.set(key, request);
+  /** @param {Need} need @param {AbortSignal} signal */
+  async #fetch({ source, tile, lanes }, signal) {
     const parameters = { ...spanParameters(tile), pixels: TILE_BUCKETS, tracks: trackParts(lanes) };
-    try {
-      const reply = await source.ask("window", parameters, request.signal);
-      const keys = lanes.map((lane) => lane.key);
-      this.#cache.add(source, tile, keys, reply);
-      this.error = null;
-    } catch (error) {
-      if (request.signal.aborted) return;
-      this.error = messageOf(error);
-      this.#retryAtMs = performance.now() + RETRY_AFTER_MS;
-      setTimeout(this.#onChange, RETRY_AFTER_MS + 1);
-    }
-    this.#requests.delete(key);
-    this.#onChange();
+    const keys = lanes.map(({ key }) => key);
+    this.#cache.add(source, tile, keys, await source.ask("window", parameters, signal));
   }
 }
 

@@ -18,6 +18,7 @@ import { LANE_PX, PADDING_PX } from "./rows.js";
 /** @import {Scale} from "../viewport.js" */
 
 const LEAST_PX = 2;
+const TINY_PX = 6; // a narrower hit is filled in, and a wider one has a line on top
 const REACH_PX = 3;
 const VEIL_ALPHA = 0.55;
 
@@ -70,7 +71,8 @@ export class Hits {
     if (!this.#found?.count) return;
     /** @type {(hits: HitsRow | undefined, row: Row, topPx: number, isVeiled: boolean) => void} */
     const paintLane = (hits, row, topPx, isVeiled) => {
-      const runs = hits ? runsOf(hits, row.source.ownScale(scale), context.canvas.width) : [];
+      const [ownScale, columns] = [row.source.ownScale(scale), context.canvas.width];
+      const runs = hits ? runsOf(hits, ownScale, columns) : [];
       const [yPx, heightPx] = [snap(topPx), snap(LANE_PX - 1)];
       let veiledToPx = 0;
       [context.fillStyle, context.globalAlpha] = [theme.surface, VEIL_ALPHA];
@@ -79,10 +81,10 @@ export class Hits {
         veiledToPx = rightPx;
       }
       [context.fillStyle, context.globalAlpha] = [theme.hit, 1];
-      for (const [leftPx, rightPx] of runs) {
-        const barPx = rightPx - leftPx > 3 * LEAST_PX ? snap(2) : heightPx;
-        context.fillRect(leftPx, yPx, rightPx - leftPx, barPx);
-      }
+      for (const [leftPx, rightPx] of runs)
+        context.fillRect(leftPx, yPx, rightPx - leftPx, snap(2));
+      for (const [leftPx, rightPx] of hits ? runsOf(hits, ownScale, columns, TINY_PX) : [])
+        context.fillRect(leftPx, yPx, rightPx - leftPx, heightPx);
     };
     for (const band of screen.bands) {
       inBand(context, band, () => {
@@ -126,11 +128,13 @@ export class Hits {
 /**
  * The stretches that hold hits, from left to right in CSS pixels.
  * @param {HitsRow} hits @param {Scale} scale @param {number} columns
+ * @param {number} widestPx wider hits are left out
  */
-export function runsOf({ start_ns, end_ns }, scale, columns) {
+export function runsOf({ start_ns, end_ns }, scale, columns, widestPx = Infinity) {
   const isHit = new Uint8Array(columns + 1);
   const columnAt = (/** @type {number} */ timeNs) => Math.round(scale.xPx(timeNs) * pixelRatio);
   start_ns.forEach((startNs, at) => {
+    if (end_ns[at] - startNs > widestPx * scale.nsPerPx) return;
     const first = columnAt(startNs);
     const stop = Math.max(columnAt(end_ns[at]), first + Math.round(LEAST_PX * pixelRatio));
     if (stop > 0) isHit.fill(1, Math.max(0, first), Math.min(columns, stop));
