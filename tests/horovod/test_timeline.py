@@ -67,7 +67,7 @@ def test_a_fused_operation_counts_once(path):
 def test_a_timeline_claims_nothing_of_overlap(path):
     assert cells("overlap", fused_pair().write(path), "comm_us overlap_pct") == [(100, None)]
     assert "hidden" not in notes("overlap", path)
-    assert cells("findings", path, "title") == []
+    assert "exposed_communication" not in cells("findings", path, "finding")
 
 
 def test_operations_that_only_queue_together_are_not_fused(path):
@@ -143,6 +143,15 @@ def test_the_rank_that_is_ready_last_is_the_straggler(path):
     assert found == [(1, 1100 + 700 + 15, 0, 2), (0, 0, 1100, 0), (2, 0, 700, 0), (3, 0, 15, 0)]
     for part in ("Rank 1 makes the others wait", "2 of 3 negotiations show", "rank 3 came only"):
         assert part in notes("stragglers", path)
+    found = cells("findings", path, "finding rank at_stake_us start_us span_us")
+    assert found == [("straggler", 1, (1100 + 700 + 15) / 3, 0, 1000)]
+
+
+def test_ranks_that_take_turns_to_be_last_are_no_finding(path):
+    timeline = Timeline().negotiate("a", 0, 90, {0: 0, 1: 90})
+    timeline.negotiate("a", 100, 180, {1: 100, 0: 180}).write(path)
+    assert "they take turns" in notes("stragglers", path)
+    assert cells("findings", path, "finding") == []
 
 
 @given(st.lists(st.lists(st.integers(0, 30), min_size=3, max_size=3), min_size=1, max_size=5))

@@ -1,5 +1,6 @@
 import pytest
 
+import tb_plugin
 from tests.communication.jobs import cells, notes
 from tests.nsight.export import START_END, Export, global_id
 from tests.opened import Opened
@@ -22,7 +23,11 @@ def test_the_processes_of_one_export_are_matched_with_each_other(tmp_path):
     assert cells("collectives", path, "rank wait_us last_rank") == [(0, 80, 1), (1, 0, 1)]
     for part in ("Rank 1 makes the others wait", "gemm1", "numbered by GPU"):
         assert part in notes("stragglers", path)
-    assert "Rank 1 makes the others wait" in cells("findings", path, "title")
+    assert cells("overlap", path, "rank device comm_us") == [(0, 0, 90), (1, 1, 10)]
+    assert sorted(cells("findings", path, "finding rank")) == [
+        ("exposed_communication", 0),
+        ("straggler", 1),
+    ]
 
 
 def test_a_long_start_up_does_not_hide_the_straggler(tmp_path):
@@ -40,7 +45,13 @@ def test_mpi_names_the_ranks(tmp_path):
         export.add("MPI_RANKS", globalTid=global_id(pid, pid), rank=rank)
     path = export.write(tmp_path / "node.sqlite")
     assert cells("stragglers", path, "rank device") == [(4, 1), (5, 0)]
+    assert cells("overlap", path, "rank device") == [(5, 0), (4, 1)]
     assert "numbered" not in notes("stragglers", path)
+
+
+def test_a_gpu_that_two_ranks_share_is_of_neither(tmp_path):
+    export = Export().kernel(ALL_REDUCE, 0, 10).kernel(ALL_REDUCE, 5, 10, pid=2)
+    assert cells("overlap", export.write(tmp_path / "a"), "rank comm_us") == [(None, 10)]
 
 
 def test_several_nodes_without_ranks_get_none(tmp_path):
@@ -59,6 +70,26 @@ def test_each_process_has_its_own_steps(tmp_path):
     assert (
         cells("collectives", export.write(tmp_path / "a"), "step matched_by") == [(0, "order")] * 2
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"step_marker": "ProfilerStep"}])
+def test_a_step_that_each_process_marks_counts_once(tmp_path, options):
+    export = Export()
+    for pid, start in ((1, 0), (2, 30)):
+        for step in range(3):
+            begin = start + 100 * step
+            export.nvtx(f"ProfilerStep#{step}", begin, begin + 100, pid)
+            export.kernel("gemm", begin + 10, begin + 60, at=begin + 2, pid=pid, device=pid)
+    path = export.write(tmp_path / "a")
+    [row] = tb_plugin.report("overview", path, **options)
+    assert (row["steps"], row["step_us"], row["compute_us"]) == (3, 100, 50)
+    assert tb_plugin.report("kernels", path, step=1, **options)["calls"] == [2]
+
+
+def test_the_gpus_of_one_process_share_its_steps(tmp_path):
+    export = Export().nvtx("ProfilerStep#4", 0, 100)
+    export.kernel(ALL_REDUCE, 10, 90, at=1).kernel(ALL_REDUCE, 60, 90, at=3, device=1)
+    assert cells("collectives", export.write(tmp_path / "a"), "step wait_us") == [(4, 50), (4, 0)]
 
 
 def test_horovods_requests_are_collectives_with_a_type_and_a_size(tmp_path):
@@ -138,6 +169,7 @@ def test_the_ranges_of_annotate_collectives_name_each_buckets_parameters(tmp_pat
     buckets = [("b.weight, b.bias", 72, 1), ("a.weight", 32, 1)]
     assert cells("collectives", path, "tensors bytes last_rank") == 2 * buckets
     assert cells("stragglers", path, "rank caused_wait_us") == [(1, 410), (0, 0)]
+    assert cells("findings", path, "finding rank at_stake_us") == [("straggler", 1, 410)]
     assert "6 operations, fused into 4" in notes("tensors", path)
     assert sorted(cells("tensors", path, "tensor rank"))[:2] == [("a.weight", 0), ("a.weight", 1)]
 

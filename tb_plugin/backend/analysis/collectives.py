@@ -20,8 +20,14 @@ from tb_plugin.backend.analysis.collective_args import (
     seq_of,
     type_of,
 )
-from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match, processes_of
-from tb_plugin.backend.analysis.steps import Steps
+from tb_plugin.backend.analysis.columns import (
+    UNKNOWN,
+    Columns,
+    members_of,
+    names_match,
+    processes_of,
+)
+from tb_plugin.backend.analysis.steps import STEP_NAME, find_steps
 from tb_plugin.backend.communication import CPU_COLLECTIVE, communication_pattern
 from tb_plugin.backend.model import NO_STRING, Kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
@@ -57,7 +63,7 @@ def find_communication(trace: Columns, operators: Ints) -> Ints:
     return _in_time_order(trace, np.append(on_gpu, operators[on_host]))
 
 
-def describe_collectives(trace: Columns, rows: Ints, operators: Ints, steps: Steps) -> Collectives:
+def describe_collectives(trace: Columns, rows: Ints, operators: Ints) -> Collectives:
     events = trace.events
     on_cpu = events.kind[rows] != Kind.KERNEL
     parent, launch = events.parent[rows], np.where(on_cpu, rows, events.launch[rows])
@@ -65,22 +71,13 @@ def describe_collectives(trace: Columns, rows: Ints, operators: Ints, steps: Ste
     for position, request in _gloo_requests(trace, rows, of_gloo, operators).items():
         parent[position] = launch[position] = request
     launch = np.where(launch == NO_ROW, parent, launch)
-    launch_ns, is_launched = events.start_ns[launch], launch != NO_ROW
+    step, after_step = _steps_of(trace, launch, operators)
     described, seq = _describe_all(trace, rows, _sources(trace, rows, parent))
     positions = {what: position for position, what in enumerate(dict.fromkeys(described))}
-    member_of_thread = np.array([thread.member for thread in trace.threads], np.int32)
-    member = member_of_thread[events.thread[rows]]
-    step, after_step = np.full((2, len(rows)), UNKNOWN)
-    for each in np.unique(member).tolist():
-        is_its = member_of_thread[events.thread[steps.event]] == each
-        own_steps = Steps(*[column[is_its] for column in vars(steps).values()])
-        asking = is_launched & (member == each)
-        step[asking] = own_steps.at(launch_ns[asking])
-        after_step[asking] = own_steps.last_begun(launch_ns[asking])
     return Collectives(
         event=rows,
         process=processes_of(trace, rows),
-        member=member,
+        member=members_of(trace, rows),
         start_ns=events.start_ns[rows],
         duration_ns=events.duration_ns[rows],
         step=step,
@@ -89,6 +86,21 @@ def describe_collectives(trace: Columns, rows: Ints, operators: Ints, steps: Ste
         description=np.array([positions[what] for what in described], np.int64),
         descriptions=list(positions),
     )
+
+
+def _steps_of(trace: Columns, launch: Ints, operators: Ints) -> tuple[Ints, Ints]:
+    """The step round each launch and the last to begin before it, in the launch's own process."""
+    step, after_step = np.full((2, len(launch)), UNKNOWN)
+    if not (is_launched := launch != NO_ROW).any():
+        return step, after_step
+    marks = operators[names_match(trace, operators, STEP_NAME)]
+    launcher, marker = members_of(trace, launch), members_of(trace, marks)
+    for member in np.unique(launcher[is_launched]).tolist():
+        steps = find_steps(trace, marks[marker == member])
+        is_its = is_launched & (launcher == member)
+        launch_ns = trace.events.start_ns[launch[is_its]]
+        step[is_its], after_step[is_its] = steps.at(launch_ns), steps.last_begun(launch_ns)
+    return step, after_step
 
 
 def _in_time_order(trace: Columns, rows: Ints) -> Ints:

@@ -40,5 +40,10 @@ def processes_of(trace: Columns, rows: Ints) -> Ints:
     return process_of_thread[trace.events.thread[rows]]
 
 
+def members_of(trace: Columns, rows: Ints) -> Ints:
+    member_of_thread = np.array([thread.member for thread in trace.threads], np.int32)
+    return member_of_thread[trace.events.thread[rows]]
+
+
 def optional(numbers: Ints) -> list[int | None]:
     return [None if number == UNKNOWN else number for number in numbers.tolist()]

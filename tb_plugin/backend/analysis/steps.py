@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, names_match
+from tb_plugin.backend.analysis.columns import UNKNOWN, Columns, members_of, names_match
 from tb_plugin.backend.analysis.operators import launched_at_ns
 from tb_plugin.backend.model import OPERATORS, Events, Kind, is_kind
 from tb_plugin.sampler.arrays import Bools, Ints
@@ -55,7 +55,7 @@ class Steps:
 
 def find_steps(trace: Columns, operators: Ints) -> Steps:
     events = trace.events
-    rows = operators[names_match(trace, operators, STEP_NAME)]
+    rows = _of_one_member(trace, operators[names_match(trace, operators, STEP_NAME)])
     rows = rows[np.argsort(events.start_ns[rows], kind="stable")]
     numbers = [int(name.partition("#")[2]) for name in trace.strings(events.name[rows])]
     start_ns = events.start_ns[rows]
@@ -69,9 +69,16 @@ def find_marked_steps(trace: Columns, marker: str) -> Steps:
         rows = np.flatnonzero(is_kind(events.kind, kinds))
         if len(rows := rows[names_match(trace, rows, pattern)]):
             break
+    rows = _of_one_member(trace, rows)
     rows = rows[np.lexsort((-events.duration_ns[rows], events.start_ns[rows]))]
     end_ns = np.maximum.accumulate(events.start_ns[rows] + events.duration_ns[rows])
     # Those that overlap, as on several threads, make one step.
     firsts = np.flatnonzero(events.start_ns[rows] >= np.append(-1, end_ns)[:-1])
     lasts = np.append(firsts, len(rows))[1:] - 1
     return Steps(np.arange(len(firsts)), rows[firsts], events.start_ns[rows[firsts]], end_ns[lasts])
+
+
+def _of_one_member(trace: Columns, marks: Ints) -> Ints:
+    """Each process of a trace marks every step. The first of those with the most marks leads."""
+    member = members_of(trace, marks)
+    return marks[member == np.argmax(np.bincount(member, minlength=1))]

@@ -26,7 +26,7 @@ from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.coverage import Coverage
 
 # Raise this whenever what is written here, or what an analysis makes of a trace, changes.
-SUMMARY_VERSION = 7
+SUMMARY_VERSION = 8
 
 _COLLECTIVE_COLUMNS = [field.name for field in fields(Collectives) if field.name != "descriptions"]
 
@@ -57,7 +57,7 @@ def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     ):
         _add_coverages(out, f"{position}.parts", parts)
     out.add_document("devices", [device[:-1] for device in devices])
-    collectives = describe_collectives(trace, communication, operators, steps)
+    collectives = describe_collectives(trace, communication, operators)
     for name in _COLLECTIVE_COLUMNS:
         out.add_array(f"collectives.{name}", getattr(collectives, name))
     out.add_document("descriptions", collectives.descriptions)

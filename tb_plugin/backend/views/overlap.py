@@ -20,6 +20,7 @@ from tb_plugin.backend.views.common import (
     say_duration,
     say_list,
 )
+from tb_plugin.backend.views.matching.calls import GpuRanks, find_gpu_ranks
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.sampler.coverage import Coverage
@@ -90,7 +91,7 @@ class _Remarks:
 
 
 def overlap(run: Run) -> Table:
-    rows, remarks = [], _Remarks()
+    rows, remarks, ranks = [], _Remarks(), find_gpu_ranks(run)
     for trace in run.by_rank():
         remarks.add(trace, summary := trace.summary())
         for device in summary.devices:
@@ -98,7 +99,7 @@ def overlap(run: Run) -> Table:
             cells = _breakdown(device.end_ns - device.start_ns, states_ns)
             if summary.shows_only_communication:
                 cells["overlap_pct"] = None
-            rows.append(_place(trace, device) | cells | {"start_us": device.start_ns / 1000})
+            rows.append(_place(trace, device, ranks) | cells | {"start_us": device.start_ns / 1000})
     table = table_of((RANK, DEVICE, _SPAN, *_BREAKDOWN, FILE, START), rows)
     table.notes = _verdict(table) + remarks.notes(table)
     return table
@@ -106,13 +107,13 @@ def overlap(run: Run) -> Table:
 
 def overlap_by_step(run: Run) -> Table:
     rows: list[Row] = []
-    remarks, without_steps = _Remarks(), []
+    remarks, without_steps, ranks = _Remarks(), [], find_gpu_ranks(run)
     for trace in run.by_rank():
         remarks.add(trace, summary := trace.summary())
         if summary.devices and not len(summary.steps.number):
             without_steps.append(trace.label)
         for device in summary.devices:
-            rows += [_place(trace, device) | cells for cells in _steps(summary, device)]
+            rows += [_place(trace, device, ranks) | cells for cells in _steps(summary, device)]
     table = table_of((RANK, DEVICE, _STEP_OR_OUTSIDE, _STEP_SPAN, *_BREAKDOWN, FILE, START), rows)
     if without_steps:
         table.notes.append(
@@ -126,19 +127,21 @@ def overlap_by_step(run: Run) -> Table:
 
 def exposed(run: Run) -> Table:
     rows: list[Row] = []
+    ranks = find_gpu_ranks(run)
     for trace in run.by_rank():
         summary = trace.summary()
         for device in summary.devices:
             least_us = rows[-1]["exposed_us"] if len(rows) == MOST_STRETCHES else 0
-            place = _place(trace, device)
+            place = _place(trace, device, ranks)
             rows += [place | cells for cells in _stretches(summary, device, least_us)]
             rows = sorted(rows, key=lambda row: -row["exposed_us"])[:MOST_STRETCHES]
     columns = (_EXPOSED, RANK, DEVICE, STEP, COLLECTIVE, BYTES, OPERATOR, FILE, START, EVENT)
     return table_of(columns, rows, [] if rows else ["No communication is exposed in this run."])
 
 
-def _place(trace: RunTrace, device: Device) -> Row:
-    return {"rank": trace.facts.rank, "device": device.number, "file": trace.file}
+def _place(trace: RunTrace, device: Device, ranks: GpuRanks) -> Row:
+    rank = ranks.get((trace.path, device.number), trace.facts.rank)
+    return {"rank": rank, "device": device.number, "file": trace.file}
 
 
 def _breakdown(span_ns: int, states_ns: Sequence[int]) -> Row:

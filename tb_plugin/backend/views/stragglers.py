@@ -81,7 +81,7 @@ def stragglers(run: Run) -> Table:
     for job in jobs:
         if (span := job.spans[0]).is_of_whole_job:
             negotiations = span.trace.summary().negotiations
-            rows += _negotiation_rows(span.trace, negotiations.ranks)
+            rows += _negotiation_rows(span.trace, negotiations)
             verdicts[job.folder] = _negotiation_verdict(span.trace, negotiations)
             continue
         blames = blame_workers(job) if job.matches else []
@@ -184,54 +184,75 @@ def first_collective_caveat(blame: Blame) -> list[str]:
     ]
 
 
-def _negotiation_rows(trace: RunTrace, ranks: list[Lateness]) -> list[Row]:
-    total_ns = sum(each.caused_ns for each in ranks)
+def _negotiation_rows(trace: RunTrace, found: Negotiations) -> list[Row]:
+    total_ns = found.caused_ns
     return [
         {
             "rank": each.rank,
             "caused_wait_us": each.caused_ns / 1000,
             "share_pct": 100 * each.caused_ns / total_ns if total_ns else None,
-            "mean_wait_us": each.caused_ns / max(1, each.waiters) / 1000,
+            "mean_wait_us": each.mean_wait_ns / 1000,
             "times_last": each.times_last,
             "own_wait_us": each.own_wait_ns / 1000,
             "file": trace.file,
             "event_id": each.worst_event,
         }
-        for each in ranks
+        for each in found.ranks
     ]
 
 
 def _negotiation_verdict(trace: RunTrace, found: Negotiations) -> list[str]:
     """Horovod's timeline says when each rank had a tensor ready, so nothing needs matching."""
-    caveats = []
-    if found.with_ranks < found.total or not found.ranks:
-        caveats.append(
-            f"{found.with_ranks:,} of {say_count(found.total, 'negotiation')} show when each rank "
-            "was ready. Horovod notes that only in its timeline file, and not for those that its "
-            "cache answers: set HOROVOD_CACHE_CAPACITY=0 to see them all."
-        )
-    if not found.ranks:
-        return ["No rank can be blamed.", *caveats]
-    top = max(found.ranks, key=lambda each: each.caused_ns)
-    total_ns, wait_ns = sum(r.caused_ns for r in found.ranks), top.caused_ns / max(1, top.waiters)
-    share = wait_ns / max(1, trace.facts.duration_ns)
-    cost = f"{say_duration(wait_ns)} ({100 * share:.3g}% of the trace)"
-    if share < _least_share(top.times_last, top.negotiations):
-        return [_TOO_CHEAP.format(cost=cost), *caveats]
-    if top.caused_ns * (len(found.ranks) - 1) < _STANDS_OUT_BY * (total_ns - top.caused_ns):
-        return [
-            _IN_TURNS.format(who=f"rank {top.rank}", pct=100 * top.caused_ns / total_ns),
-            *caveats,
-        ]
+    if (top := found.latest) is None:
+        return ["No rank can be blamed.", *_cache_caveat(found)]
+    if not _is_costly_in(trace, top):
+        return [_TOO_CHEAP.format(cost=_say_cost(trace, top)), *_cache_caveat(found)]
+    if find_late_rank(trace, found) is None:
+        pct = 100 * top.caused_ns / found.caused_ns
+        return [_IN_TURNS.format(who=f"rank {top.rank}", pct=pct), *_cache_caveat(found)]
+    evidence, *caveats = describe_late_rank(trace, found, top)
+    return [f"Rank {top.rank} makes the others wait. {evidence}", *caveats]
+
+
+def find_late_rank(trace: RunTrace, found: Negotiations) -> Lateness | None:
+    """The rank that is costly in the negotiations, and stands out."""
+    if (top := found.latest) is None or not _is_costly_in(trace, top):
+        return None
+    others_ns = (found.caused_ns - top.caused_ns) / max(1, len(found.ranks) - 1)
+    return top if top.caused_ns >= _STANDS_OUT_BY * others_ns else None
+
+
+def describe_late_rank(trace: RunTrace, found: Negotiations, top: Lateness) -> list[str]:
+    """The evidence, and then any caveats."""
+    sentences = [
+        f"It was ready last in {top.times_last:,} of {say_count(top.negotiations, 'negotiation')}, "
+        f"which cost a waiting rank {_say_cost(trace, top)}.",
+        *_cache_caveat(found),
+    ]
     if top.as_late:
-        caveats.append(
+        sentences.append(
             f"In its worst, {'ranks' if len(top.as_late) > 1 else 'rank'} {say_list(top.as_late)} "
             "came only just before it. Horovod takes the ranks of one cycle in order, so they may "
             "be as late."
         )
-    count = say_count(top.negotiations, "negotiation")
+    return sentences
+
+
+def _is_costly_in(trace: RunTrace, late: Lateness) -> bool:
+    least_share = _least_share(late.times_last, late.negotiations)
+    return late.mean_wait_ns >= least_share * max(1, trace.facts.duration_ns)
+
+
+def _say_cost(trace: RunTrace, late: Lateness) -> str:
+    pct = 100 * late.mean_wait_ns / max(1, trace.facts.duration_ns)
+    return f"{say_duration(late.mean_wait_ns)} ({pct:.3g}% of the trace)"
+
+
+def _cache_caveat(found: Negotiations) -> list[str]:
+    if found.ranks and found.with_ranks == found.total:
+        return []
     return [
-        f"Rank {top.rank} makes the others wait. It was ready last in {top.times_last:,} of "
-        f"{count}, which cost a waiting rank {cost}.",
-        *caveats,
+        f"{found.with_ranks:,} of {say_count(found.total, 'negotiation')} show when each rank "
+        "was ready. Horovod notes that only in its timeline file, and not for those that its "
+        "cache answers: set HOROVOD_CACHE_CAPACITY=0 to see them all."
     ]

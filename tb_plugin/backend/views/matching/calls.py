@@ -1,6 +1,6 @@
 """What is matched, and what comes of it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -112,6 +112,7 @@ class Span:
 
 
 Worker = list[Span]  # one rank's traces, in time order
+GpuRanks = dict[tuple[Path, int | None], int]  # by a trace's path and a GPU's number
 
 
 @dataclass
@@ -152,6 +153,20 @@ def find_jobs(run: Run) -> list[Job]:
     if len(folders) > 1 and _share_one_job(traces):
         return [Job(min(folders), _workers(all_spans)), *apart]
     return [*(Job(folder, _workers(spans)) for folder, spans in sorted(folders.items())), *apart]
+
+
+def find_gpu_ranks(run: Run) -> GpuRanks:
+    """The rank on each GPU of the traces that hold several ranks, unless ranks share that GPU."""
+    if all(t.facts.rank is not None or len(t.summary().members) < 2 for t in run.traces):
+        return {}
+    spans = [s for job in find_jobs(run) for s in job.spans if s.member.device is not None]
+    users = Counter((span.trace.path, span.member.device) for span in spans)
+    return {
+        gpu: rank
+        for span in spans
+        if users[gpu := (span.trace.path, span.member.device)] == 1
+        and (rank := span.member.rank) is not None
+    }
 
 
 def _spans(trace: RunTrace) -> list[Span]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tb_plugin.backend.views.common import DEVICE, EVENT, FILE, START, say_duration
+from tb_plugin.backend.views.matching.calls import GpuRanks, find_gpu_ranks
 from tb_plugin.backend.views.overview.findings import blocking, communication, host, launches
 from tb_plugin.backend.views.overview.findings.memory import find_out_of_memory
 from tb_plugin.backend.views.overview.findings.outliers import find_outlier_steps
@@ -72,7 +73,7 @@ def findings(run: Run) -> Table:
         for subject in subjects_of(scope, labels[scope.trace.path], is_only_trace=len(scopes) == 1)
     ]
     judged = [subject for subject in subjects if subject.span_ns]
-    stragglers = communication.find_stragglers(run, judged)
+    stragglers = communication.find_stragglers(run, subjects)
     found = [
         *_apply_rules(judged),
         *stragglers,
@@ -86,7 +87,8 @@ def findings(run: Run) -> Table:
             remarks.add(_UNJUDGED_ENDS, subject.scope.trace)
     verdict = [] if found else [_say_none(judged)]
     notes = [*verdict, *say_if_mixed(run), *remarks.notes()]
-    return table_of(_COLUMNS, [_row(finding) for finding in found], notes)
+    ranks = find_gpu_ranks(run) if found else {}
+    return table_of(_COLUMNS, [_row(finding, ranks) for finding in found], notes)
 
 
 def _apply_rules(subjects: list[Subject]) -> Iterator[Finding]:
@@ -128,8 +130,9 @@ def _say_none(subjects: list[Subject]) -> str:
     )
 
 
-def _row(finding: Finding) -> Row:
+def _row(finding: Finding, ranks: GpuRanks) -> Row:
     place = finding.place
+    rank = ranks.get((place.trace.path, place.device), place.trace.facts.rank)
     return {
         "finding": finding.kind,
         "at_stake_us": finding.at_stake_ns / 1000,
@@ -137,7 +140,7 @@ def _row(finding: Finding) -> Row:
         "title": finding.title,
         "evidence": " ".join(finding.evidence).replace("….", "…"),
         "advice": finding.advice,
-        "rank": place.trace.facts.rank,
+        "rank": rank if place.rank is None else place.rank,
         "device": place.device,
         "file": place.trace.file,
         "start_us": place.start_ns / 1000,

@@ -12,10 +12,12 @@ from tb_plugin.backend.views.matching import Match, match_collectives
 from tb_plugin.backend.views.meanwhile import shorten
 from tb_plugin.backend.views.overview.findings.subject import LEAST_SHARE, Finding, Place, Subject
 from tb_plugin.backend.views.overview.wording import say_share
-from tb_plugin.backend.views.run import Run
+from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.backend.views.stragglers import (
     Blame,
     blame_workers,
+    describe_late_rank,
+    find_late_rank,
     first_collective_caveat,
     is_costly,
     stands_out,
@@ -41,6 +43,9 @@ _ANY_ADVICE = "Start the collective earlier, with async_op=True, so that compute
 _STRAGGLER_ADVICE = (
     "Diff it against another rank. Slower kernels point to its GPU, more work to uneven data, and "
     "a late host to its CPU or input."
+)
+_NEGOTIATION_ADVICE = (
+    "A timeline does not show what the rank was doing. Profile it and one other, and diff the two."
 )
 
 
@@ -89,6 +94,41 @@ def _collective_at(subject: Subject, place: Place) -> tuple[Description, int]:
 
 def find_stragglers(run: Run, subjects: list[Subject]) -> list[Finding]:
     """At most one for each job in the run."""
+    judged, found = [], list[Finding]()
+    for subject in subjects:
+        scope = subject.scope
+        if subject.span_ns:
+            judged.append(subject)
+        elif (summary := scope.trace.summary()).negotiations.ranks:
+            # The negotiations are summed over the whole timeline.
+            found += _late_to_negotiate(scope.trace) if scope.is_whole else []
+        elif summary.shows_only_communication and summary.devices:
+            start_ns = max(scope.start_ns, summary.devices[0].start_ns)
+            end_ns = min(scope.end_ns, summary.devices[0].end_ns)
+            if start_ns < end_ns:
+                judged.append(replace(subject, start_ns=start_ns, end_ns=end_ns))
+    return found + _late_to_collectives(run, judged)
+
+
+def _late_to_negotiate(trace: RunTrace) -> Iterator[Finding]:
+    negotiations = trace.summary().negotiations
+    if (late := find_late_rank(trace, negotiations)) is None or late.worst_event is None:
+        return
+    events = trace.open().events
+    start_ns = int(events.start_ns[late.worst_event])
+    end_ns = start_ns + int(events.duration_ns[late.worst_event])
+    yield Finding(
+        "straggler",
+        f"Rank {late.rank} makes the others wait",
+        late.mean_wait_ns,
+        late.mean_wait_ns / trace.facts.duration_ns,
+        describe_late_rank(trace, negotiations, late),
+        _NEGOTIATION_ADVICE,
+        Place(trace, start_ns, end_ns, late.worst_event, rank=late.rank),
+    )
+
+
+def _late_to_collectives(run: Run, subjects: list[Subject]) -> list[Finding]:
     if len(subjects) < 2 and not any(len(s.scope.trace.summary().members) > 1 for s in subjects):
         return []
     subject_of = {subject.scope.trace.path: subject for subject in subjects}
@@ -129,11 +169,11 @@ def _straggler(blame: Blame, span_ns: float, exposed_share: float) -> Finding:
         f"Meanwhile {blame.meanwhile}.",
         *first_collective_caveat(blame),
     ]
-    if share > 1.25 * exposed_share:
+    if share > 1.25 * exposed_share and not trace.summary().shows_only_communication:
         evidence.insert(1, "Compute hides part of that waiting.")
     name = call.member.label if call.member.rank is None else call.member.label.capitalize()
     end_ns = call.start_ns + call.duration_ns
     gpu = next((d.number for d in trace.summary().devices if d.process == call.process), None)
-    place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event, gpu)
+    place = Place(trace, max(0, call.start_ns - late_ns), end_ns, call.event, gpu, call.member.rank)
     title, at_stake_ns = f"{name} makes the others wait", wait_ns / spans
     return Finding("straggler", title, at_stake_ns, share, evidence, _STRAGGLER_ADVICE, place)

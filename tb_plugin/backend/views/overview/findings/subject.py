@@ -34,6 +34,7 @@ class Place(NamedTuple):
     end_ns: int
     event: int | None = None
     device: int | None = None
+    rank: int | None = None  # where that is neither the trace's nor the device's
 
 
 class Finding(NamedTuple):
