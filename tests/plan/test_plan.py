@@ -1,5 +1,7 @@
 import gzip
 import json
+import random
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -50,6 +52,9 @@ def lines_of(change):
         pytest.param(lines_of(lambda line: f"{PREFIX}{line}\r\n"), id="prefix and CRLF"),
         pytest.param(lines_of(lambda line: f"{PREFIX}{line} "), id="pasted as one line"),
         pytest.param(lines_of(lambda line: f"{line}\n{PREFIX}{line}\n"), id="two handlers"),
+        pytest.param(lines_of(lambda x: re.sub(" +", " ", x) + "\n"), id="spaces collapsed"),
+        pytest.param(lines_of(lambda x: re.sub("  +", "\t", x) + "\n"), id="tabs"),
+        pytest.param(lines_of(lambda x: x.removesuffix(" #") + "\n"), id="right edge cut off"),
         pytest.param(lines_of(lambda x: f"[rank0]:{x}\n[rank1]:{x}\n"), id="two ranks at once"),
         pytest.param(lines_of(lambda line: f"\x1b[32m{line}\x1b[0m\nstep #1\n"), id="noise"),
         pytest.param(lines_of(lambda x: json.dumps({"message": x}) + "\n"), id="JSON lines"),
@@ -62,6 +67,30 @@ def test_a_plan_is_found_however_it_was_logged(tmp_path, save):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "slurm-1.out").write_bytes(save(box()))
     assert everything(tmp_path / "run") == everything(write_log(tmp_path / "plain", box()))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_ranks_that_print_at_once_with_no_prefix_give_one_plan(tmp_path, seed):
+    copies = [iter([line.replace("0.3s", f"0.{rank}s") for line in box()]) for rank in range(4)]
+    turns = random.Random(seed).sample(copies * len(box()), 4 * len(box()))
+    log = write_log(tmp_path / "job.log", map(next, turns), box((1, 1, 1)))
+    assert everything(log) == everything(write_log(tmp_path / "plain", box(), box((1, 1, 1))))
+
+
+def test_a_column_without_its_unit_is_not_taken_for_todays(tmp_path):
+    log = write_log(tmp_path / "job.log", box(["1,234"], is_old=True))
+    log.write_text(log.read_text().replace("Perf (ms)", "Perf").replace("Input (MB)", "Input"))
+    assert cells("plan", log, "hbm_gb perf_ms forward_compute_ms input_mb") == [
+        (2.2, None, None, None)
+    ]
+
+
+def test_a_row_cut_within_a_cell_and_a_box_cut_by_the_next_are_told(tmp_path):
+    lines = box(is_old=True)[:13]
+    lines[-1] = lines[-1].partition("-1")[0]
+    log = write_log(tmp_path / "job.log", lines, box((1, 1, 1)))
+    assert cells("plan-tables", log, "plan ranks") == [(1, "0"), (2, "0"), (2, "0-1")]
+    assert "the first on line 13. The statistics from line 2 are cut" in notes("plan-tables", log)
 
 
 def test_several_plans_are_numbered_and_a_repeated_one_counts_once(tmp_path):

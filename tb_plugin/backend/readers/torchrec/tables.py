@@ -6,22 +6,31 @@ from tb_plugin.backend.readers.torchrec.box import Box
 from tb_plugin.backend.readers.torchrec.figures import NUMBER, read_figures
 from tb_plugin.backend.readers.torchrec.records import EmbeddingTable, Plan, RankLoad
 
-_GAP = re.compile(r"\s{2,}")
+_GAP = re.compile(r"\s{2,}|\t")
+# For a paste that lost its runs of spaces. A cell can be "2.2 (3%)" or "(1 GB, 0 GB)".
+_HEADING = re.compile(
+    r"(?:Compute Kernel|Cache Load Factor|(?:Sum )?(?:Pooling Factor|Num Poolings)|Num Indices|"
+    r"Emb Dim|Hash Size|Batch Sizes|Shard Sizes|\S+)(?: \([^)]*\))?"
+)
+_CELL = re.compile(r"\([^()]*\)|\w+: [0-9]+(?: \w+: [0-9]+)*|\S+(?: \([^() ]*\)| \* \S+)*")
 _NUMBERS = re.compile(NUMBER)
+_AFTER_TABLE = re.compile(r"[A-Z][A-Za-z ()]*:(?: |$)")  # such as "Batch Size: 512"
 
-_Cells = dict[str, str]  # by heading, without what it has in brackets
+_Cells = dict[str, str]  # by heading
 
 
 def read_box(box: Box) -> Plan:
     plan, headings, prose, unread = Plan(), list[str](), [], []
-    for line, text in box.texts:
-        cells = _GAP.split(text)
-        if cells[0] in ("Rank", "FQN") and len(cells) > 1:
-            headings = [cell.partition(" (")[0] for cell in cells]
-        elif not text or not headings:
+    for line, printed, is_whole in box.records:
+        text = " ".join(printed.split())
+        if text.startswith(("Rank HBM", "FQN ")):
+            headings = _split(printed, _HEADING)
+        elif not headings or (is_whole and _AFTER_TABLE.match(text)):
             headings = []
-            prose.append(text)
-        elif text.strip("- ") and not _add_row(plan, headings, cells):
+            prose.append(text if is_whole else "")
+        elif not text.strip("- "):
+            continue  # the rule under the headings
+        elif not (is_whole and _add_row(plan, headings, _split(printed, _CELL))):
             unread.append(line)
     plan.figures = read_figures("\n".join(prose))
     if unread:
@@ -34,10 +43,15 @@ def read_box(box: Box) -> Plan:
     return plan
 
 
+def _split(text: str, cell: re.Pattern[str]) -> list[str]:
+    cells = _GAP.split(text) if _GAP.search(text) else cell.findall(" ".join(text.split()))
+    return [" ".join(each.split()) for each in cells]
+
+
 def _add_row(plan: Plan, headings: list[str], cells: list[str]) -> bool:
     if len(cells) != len(headings):
         return False
-    row = dict(zip(headings, cells, strict=True))
+    row = dict(zip(map(_name_of, headings), cells, strict=True))
     if "FQN" in row:
         plan.tables.append(_embedding_table(row))
     elif re.fullmatch("[0-9]{1,9}", row["Rank"]):
@@ -47,8 +61,14 @@ def _add_row(plan: Plan, headings: list[str], cells: list[str]) -> bool:
     return True
 
 
+def _name_of(heading: str) -> str:
+    """The brackets of these two list what their cells hold, which differs between versions."""
+    return heading.partition(" (")[0] if heading.startswith(("Storage", "Emb Dim")) else heading
+
+
 def _rank_load(row: _Cells) -> RankLoad:
-    hbm, ddr, perf = _numbers(row, "HBM"), _numbers(row, "DDR"), _numbers(row, "Perf")
+    # The first versions printed other quantities, under headings without these units.
+    hbm, ddr, perf = (_numbers(row, each) for each in ("HBM (GB)", "DDR (GB)", "Perf (ms)"))
     counts = re.findall(r"(\w+): ([1-9][0-9]*)", row.get("Shards", ""))
     return RankLoad(
         rank=int(row["Rank"]),
@@ -62,8 +82,8 @@ def _rank_load(row: _Cells) -> RankLoad:
         backward_compute_ms=perf[3],
         backward_comm_ms=perf[4],
         prefetch_ms=perf[5],
-        input_mb=_numbers(row, "Input")[0],
-        output_mb=_numbers(row, "Output")[0],
+        input_mb=_numbers(row, "Input (MB)")[0],
+        output_mb=_numbers(row, "Output (MB)")[0],
         shards=", ".join(f"{count} {sharding}" for sharding, count in counts) or None,
     )
 
@@ -74,7 +94,7 @@ def _embedding_table(row: _Cells) -> EmbeddingTable:
         name=row["FQN"],
         sharding=row.get("Sharding"),
         kernel=row.get("Compute Kernel"),
-        perf_ms=_numbers(row, "Perf")[0],
+        perf_ms=_numbers(row, "Perf (ms)")[0],
         hbm_gb=_numbers(row, "Storage")[0],
         ddr_gb=_numbers(row, "Storage")[1],
         pooling_factor=_numbers(row, pooling)[0],
