@@ -7,7 +7,16 @@ import tb_plugin
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.cli import main
 from tb_plugin.frontend import timeline
-from tests.builder import annotation, complete, counter, kernel, operator, trace_text, write_trace
+from tests.builder import (
+    annotation,
+    complete,
+    counter,
+    kernel,
+    launch,
+    operator,
+    trace_text,
+    write_trace,
+)
 from tests.reading import all_events, by_name, links, open_bytes, spans
 from tests.timeline.training import training_step
 
@@ -94,6 +103,29 @@ def test_what_crosses_an_edge_is_cut_and_says_so(tmp_path):
     [watts] = exported.window(0, 40_000, 4)["counters"]
     assert (watts["pixel"].tolist(), watts["last"].tolist()) == ([0, 1], [10, 30])
     assert exported.metadata["exported"] == {"file": "t.json", "start_ns": 20_000, "end_ns": 60_000}
+
+
+def test_a_kernel_launched_before_the_window_keeps_its_launch_and_operators(tmp_path):
+    events = [
+        annotation("ProfilerStep#1", 0, 50),
+        operator("unrelated", 1, 2),
+        operator("aten::linear", 5, 20),
+        operator("aten::mm", 8, 10),
+        launch(10, 5, correlation=1),
+        annotation("ProfilerStep#2", 50, 50),
+        kernel("gemm", 60, 10, correlation=1),
+    ]
+    exported = export(write_trace(tmp_path / "t.json", events), "--step", 2)
+    assert spans(exported) == {
+        "aten::linear": (0, 15),
+        "aten::mm": (0, 8),
+        "cudaLaunchKernel": (0, 5),
+        "ProfilerStep#2": (40, 50),
+        "gemm": (50, 10),
+    }
+    parents = {"aten::mm": "aten::linear", "cudaLaunchKernel": "aten::mm", "gemm": "aten::mm"}
+    assert links(exported, "parent") == parents
+    assert links(exported, "launch") == {"gemm": "cudaLaunchKernel"}
 
 
 def test_a_broken_trace_gives_valid_json(tmp_path):

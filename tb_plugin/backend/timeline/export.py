@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tb_plugin.backend.analysis.steps import STEP_NAME
 from tb_plugin.backend.model import GPU_WORK, INSTANTS, Kind
 from tb_plugin.backend.readers.kineto import category_for
 from tb_plugin.backend.store.trace import StoredTrace
@@ -30,6 +31,7 @@ class Export:
     def __init__(self, trace: StoredTrace, start_ns: int, end_ns: int, choice: Choice) -> None:
         check_window(start_ns, end_ns)
         self._trace, self._start_ns, self._end_ns = trace, start_ns, end_ns
+        self._lanes = choice.lane
         self._runs = trace.lanes.within(choice.lane, start_ns, end_ns)
         counters = (track - len(trace.lane_tracks) for track in choice.others)
         self._counters = [counter for counter in counters if counter < len(trace.counters)]
@@ -53,6 +55,11 @@ class Export:
         """The file. `source` is the name of the one that it is cut from."""
         events, rows = self._trace.events, rows_of(*self._runs)
         rows = rows[events.kind[rows] != Kind.PROFILER_MARKER]
+        calls = self._earlier_launches(rows)
+        rows = np.union1d(rows, np.append(calls, self._operators_round(calls)))
+        # Each thread is cut at one time, so that its slices still nest.
+        opens_ns = np.full(len(self._trace.threads), self._start_ns)
+        np.minimum.at(opens_ns, events.thread[calls], events.start_ns[calls])
         # Cut to the window, a slice and what it holds can be alike. Then the first is the outer.
         rows = rows[np.lexsort((rows, -events.duration_ns[rows], events.start_ns[rows]))]
         batches = (rows[at : at + _EVENTS_AT_ONCE] for at in range(0, len(rows), _EVENTS_AT_ONCE))
@@ -60,14 +67,30 @@ class Export:
         separator = ""
         for lines in chain(
             [self._names(rows)],
-            map(self._slices, batches),
-            [self._flows(rows)],
+            (self._slices(batch, opens_ns) for batch in batches),
+            [self._flows(rows, opens_ns)],
             map(self._readings, self._counters),
         ):
             if text := ",\n".join(lines):
                 yield (separator + text).encode()
                 separator = ",\n"
         yield b"\n]}\n"
+
+    def _earlier_launches(self, rows: Ints) -> Ints:
+        """The calls on the chosen tracks that launched some of the rows, before the window."""
+        events, offsets = self._trace.events, self._trace.lanes.offsets
+        calls = np.setdiff1d(events.launch[rows], [NO_ROW])
+        is_chosen = np.isin(np.searchsorted(offsets, calls, "right") - 1, self._lanes)
+        return np.compress(is_chosen & (events.start_ns[calls] < self._start_ns), calls)
+
+    def _operators_round(self, calls: Ints) -> Ints:
+        """But no step. A stub of an earlier one would pass for a step of the export."""
+        events, found, level = self._trace.events, calls[:0], calls
+        while len(level := np.setdiff1d(events.parent[level], np.append(found, NO_ROW))):
+            found = np.append(found, level)
+        names = np.unique(events.name[found])
+        is_step = [bool(STEP_NAME.search(name)) for name in self._trace.strings(names)]
+        return np.compress(~np.isin(events.name[found], np.compress(is_step, names)), found)
 
     def _header(self, source: str) -> str:
         known = self._trace.metadata.items()
@@ -90,7 +113,7 @@ class Export:
         for at in threads:
             yield from _said("thread", self._places[at], name=trace.threads[at].name, sort_index=at)
 
-    def _slices(self, rows: Ints) -> Iterator[str]:
+    def _slices(self, rows: Ints, opens_ns: Ints) -> Iterator[str]:
         trace, events = self._trace, self._trace.events
         names, spelt = trace.strings(events.name[rows]), trace.strings(events.category[rows])
         numbers = events.kind, events.thread, events.start_ns, events.duration_ns, events.launch
@@ -98,7 +121,7 @@ class Export:
         for name, category, texts, row, kind, thread, start_ns, duration_ns, launch in zip(
             *columns, *(column[rows].tolist() for column in numbers), strict=True
         ):
-            from_ns = max(start_ns, self._start_ns)
+            from_ns = max(start_ns, int(opens_ns[thread]))
             cut_ns = min(start_ns + duration_ns, self._end_ns) - from_ns
             changes: dict[str, Any] = {}
             if cut_ns != duration_ns:
@@ -114,10 +137,10 @@ class Export:
                 f'"args":{args_text(texts, changes)}}}'
             )
 
-    def _flows(self, rows: Ints) -> Iterator[str]:
-        """An arrow is bound to a slice by its start, so both ends must start in the window."""
+    def _flows(self, rows: Ints, opens_ns: Ints) -> Iterator[str]:
+        """An arrow is bound to a slice by its start, so neither end may have been cut there."""
         trace, events, flows = self._trace, self._trace.events, self._trace.flows
-        ends = rows[events.start_ns[rows] >= self._start_ns]
+        ends = rows[events.start_ns[rows] >= opens_ns[events.thread[rows]]]
         work = ends[(events.launch[ends] != NO_ROW) & np.isin(events.launch[ends], ends)]
         kept = np.isin(flows.source, ends) & np.isin(flows.target, ends)
         sources = np.append(events.launch[work], flows.source[kept])

@@ -73,7 +73,7 @@ def calls_in(trace: StoredTrace, row: int) -> Ints:
     for track in trace.lane_tracks:
         if not track.is_python and track.thread == thread:
             held = _held(trace, row, _lanes(track), _MOST_SEARCHED)
-            return held[trace.events.kind[held] == Kind.RUNTIME_CALL]
+            return np.compress(trace.events.kind[held] == Kind.RUNTIME_CALL, held)
     return np.empty(0, np.int64)
 
 
