@@ -75,9 +75,13 @@ def add_format_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def render(table: Table, output_format: str) -> bytes:
+    if output_format == "table":
+        return format_table(table).encode()
     if output_format == "json":
-        return orjson.dumps(list(table), option=orjson.OPT_APPEND_NEWLINE)
-    return (table.to_csv() if output_format == "csv" else format_table(table)).encode()
+        text = orjson.dumps(list(table)).decode()
+        return (_CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text) + "\n").encode()
+    text = table.to_csv()  # it has no escapes, so a file or a pipe gets the names as they are
+    return ("\n".join(map(_inert, text.split("\n"))) if sys.stdout.isatty() else text).encode()
 
 
 def format_table(table: Table) -> str:

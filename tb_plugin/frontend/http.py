@@ -1,5 +1,6 @@
 """Parameters in, replies out. Replies are built as bytes: TensorBoard's helper is far slower."""
 
+import json
 import logging
 import re
 from collections.abc import Callable, Iterable
@@ -8,11 +9,12 @@ from typing import Any
 import orjson
 from werkzeug import Request, Response
 
-from tb_plugin.backend.catalog import NotReadyError
+from tb_plugin.backend.catalog import NotReadyError, Status
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError, TraceError
 from tb_plugin.backend.memo import forget_all
 from tb_plugin.backend.readers.compression import deflate_library
+from tb_plugin.backend.store.cache import NotBuiltError
 from tb_plugin.backend.store.container import was_a_mapped_file_touched
 
 Application = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
@@ -39,6 +41,8 @@ def application(handler: Handler) -> Application:
             response = json_reply({"error": str(error)}, 400)
         except NotReadyError as error:
             response = json_reply(error.status._asdict(), 422 if error.status.error else 202)
+        except NotBuiltError:  # evicted during the request; the next one starts the work
+            response = json_reply(Status("unindexed", 0.0)._asdict(), 202)
         except (NotFoundError, TraceError) as error:
             response = json_reply({"error": printable(str(error))}, 404)
         except Exception as error:  # the page shows the cause, which few would seek in the log
@@ -58,8 +62,17 @@ def application(handler: Handler) -> Application:
 
 
 def json_reply(body: Any, status: int = 200) -> Response:
-    encoded = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    try:
+        encoded = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError:
+        # A trace's JSON can hold half a surrogate pair, or an integer beyond 64 bits.
+        plain = json.loads(json.dumps(body, default=_as_list), parse_constant=lambda _: None)
+        encoded = json.dumps(plain).encode()
     return Response(encoded, status, mimetype="application/json")
+
+
+def _as_list(array: Any) -> Any:
+    return array.tolist()
 
 
 def text_parameter(request: Request, name: str) -> str:

@@ -11,9 +11,11 @@ from werkzeug.test import Client
 
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.views import VIEWS
+from tb_plugin.cli import main
 from tb_plugin.frontend.plugin import ProfilerPlugin
-from tests.builder import kernel, write_trace
+from tests.builder import allocation, kernel, write_trace
 from tests.server import wait_for
+from tests.timeline.served import Served
 
 SAMPLES = Path(__file__).parents[2] / "samples/runs"
 WRONG = ["", "x", "-1", "1.5", "nan", "1e999", "9" * 18, "9" * 30, "(\0\r\n", "../secret.json", "²"]
@@ -108,3 +110,19 @@ def test_only_the_pages_own_files_are_served(tensorboard, tmp_path):
     paths = ["main.js", "../setup.py", "..%2fsetup.py", str(tmp_path / "own.js")]
     statuses = [server.fetch(f"data/plugin/profiler/static/{path}")[0] for path in paths]
     assert statuses == [200, 404, 404, 404]
+
+
+def test_odd_values_in_a_trace_fail_no_route(tmp_path):
+    events = [kernel("k", 1, 1), allocation(1, size=None)]
+    served = Served(tmp_path, [events], {"deviceProperties": [{"id": 0, "name": "A\ud800"}]})
+    assert served.get("tracks")["tracks"][0]["process_name"].endswith("A\ud800")
+    assert [track["name"] for track in served.get("counters")["tracks"]] == ["Utilisation"]
+
+
+@pytest.mark.parametrize("output_format", ["table", "csv", "json"])
+def test_no_name_can_steer_a_terminal(tmp_path, capsys, monkeypatch, output_format):
+    path = write_trace(tmp_path / "t.json", [kernel("k\x1b[2J\x9b2J", 1, 1)])
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert main(["report", "kernels", str(path), "--format", output_format]) == 0
+    assert "[2J" in (printed := capsys.readouterr().out)
+    assert printed.replace("\n", "").isprintable()

@@ -117,6 +117,7 @@ def _queue_lengths(trace: StoredTrace) -> Iterator[_Series]:
 def _memory(trace: StoredTrace) -> Iterator[_Series]:
     gpus = gpu_processes(trace)
     ledgers, _ = keep_ledgers(trace)
+    ledgers = {device: ledger for device, ledger in ledgers.items() if len(ledger.row)}
     for device, ledger in ledgers.items():
         owners = [gpu for gpu in gpus if device != CPU and trace.processes[gpu].pid == str(device)]
         if device != CPU and len(gpus) == len(ledgers.keys() - {CPU}) == 1:
