@@ -16,7 +16,7 @@ from tb_plugin.backend.discovery import Finder, Stamp, TraceFile, natural_key, p
 from tb_plugin.backend.errors import TraceError, describe_os_error
 from tb_plugin.backend.model import Facts
 from tb_plugin.backend.store.cache import Cache, cache_key
-from tb_plugin.backend.store.jobs import Indexer
+from tb_plugin.backend.store.jobs import DelegatingCache, Indexer
 from tb_plugin.backend.store.trace import StoredTrace
 
 _MOST_OPEN_TRACES = 16
@@ -62,12 +62,13 @@ class Entry:
     key: str
     error: str | None = None  # why not even the key could be read
     facts: Facts | None = None
+    was_queued: bool = False  # unasked
 
 
 class Catalog:
     def __init__(self, logdirs: Sequence[Logdir], cache: Cache, max_processes: int) -> None:
-        self.logdirs, self.cache = logdirs, cache
         self._indexer, self._finder = Indexer(cache, max_processes), Finder()
+        self.logdirs, self.cache = logdirs, DelegatingCache(cache, self._indexer)
         self._lock = threading.RLock()
         self._entries: dict[str, Entry] = {}
         self.places: dict[str, Place] = {}
@@ -130,18 +131,27 @@ class Catalog:
         return Status("ready", 1.0) if is_ready else Status("unindexed", 0.0)
 
     def index_in_background(self, entries: Sequence[Entry]) -> None:
-        """An index that was evicted is built again when it is asked for, or when there is room."""
+        """An evicted index is built unasked only if there is room, and only once.
+
+        Otherwise traces that do not fit together could push each other out for ever.
+        """
         now_ns, has_room = time.time_ns(), functools.cache(self.cache.has_room)
-        self._indexer.enqueue(
-            (entry.file.path, entry.key)
+        queued = [
+            entry
             for entry in entries
             if self.status(entry).state == "unindexed"
             and abs(now_ns - entry.file.stamp.mtime_ns) > _SETTLED_AFTER_S * 1e9
-            and (entry.facts is None or has_room())
-        )
+            and (entry.facts is None or (not entry.was_queued and has_room()))
+        ]
+        for entry in queued:
+            entry.was_queued = True
+        self._indexer.enqueue((entry.file.path, entry.key) for entry in queued)
 
     def open(self, entry: Entry) -> StoredTrace | None:
         """The index; or None, having moved the trace to the front of the queue."""
+        if entry.error:
+            return None
+        self.cache.note_shown(entry.key)
         held = self._open.get(entry.key)
         # Outside the lock, since the first opening reads the whole index to check it.
         trace = held if held and held.is_current else self.cache.find(entry.key)
@@ -149,12 +159,11 @@ class Catalog:
             self._open.pop(entry.key, None)
             if trace:
                 entry.facts = trace.facts
-                self.cache.note_use(entry.key)
                 self._open[entry.key] = trace
                 self._indexer.forget_failure(entry.key)  # someone else has built it since
                 if len(self._open) > _MOST_OPEN_TRACES:
                     self._open.popitem(last=False)
-        if not trace and not entry.error:
+        if not trace:
             self._indexer.ask_for(entry.file.path, entry.key)
         return trace
 

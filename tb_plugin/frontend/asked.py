@@ -37,7 +37,7 @@ class Asked:
 
     @cached_property
     def summary(self) -> Summary:
-        cache = self.catalog.cache
+        cache = self.catalog.cache  # by its key first, in case the file has changed just now
         return cache.find_summary(self.entry.key) or cache.summarise(self.entry.file.path)
 
     @cached_property

@@ -40,7 +40,7 @@ class Chooser:
         elif trace and (ids := {path: key for key, path in self.nearby(run).items()}):
             ready = [trace, *load_run(self._catalog, run).run.traces]
             traces = dict.fromkeys(each.path for each in ready)
-            pairer = Pairer(list(ids), traces, self.linker.ready_cache, self.linker.compare)
+            pairer = Pairer(list(ids), traces, self._catalog.cache, self.linker.compare)
             if not (found := pairer.et_of(trace.path)):
                 return None
             et, et_id, notes = found[0], ids[found[0]], [f"Paired by {found[1].by}."]

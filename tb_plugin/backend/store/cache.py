@@ -79,7 +79,7 @@ class Cache:
             trace = StoredTrace(self._index_path(key))
         except (OSError, DamagedIndexError):
             return None
-        self.note_use(key)
+        self._note_use(key)
         return trace
 
     def find_facts(self, key: str) -> Facts | None:
@@ -89,7 +89,12 @@ class Cache:
         except (OSError, DamagedIndexError):
             return None
 
-    def note_use(self, key: str) -> None:
+    def note_shown(self, key: str) -> None:
+        """Spares its index for a while, or traces shown side by side could evict each other."""
+        with suppress(OSError):
+            (self.folder / f"{key}.shown").touch()
+
+    def _note_use(self, key: str) -> None:
         with suppress(OSError):  # a cache that is read-only still serves
             os.utime(self._source_path(key))
 
@@ -145,18 +150,19 @@ class Cache:
             summary = Summary(self._summary_path(key))
         except (OSError, DamagedIndexError):
             return None
-        self.note_use(key)
+        self._note_use(key)
         return summary
 
     def derive(
         self, what: str, sources: Sequence[Path], write: Callable[[ContainerWriter], None]
     ) -> Container:
         """Something made from files, built once. `what` holds its version and its options."""
-        parts = "\n".join([what, *map(cache_key, sources)]).encode(errors="backslashreplace")
+        source_keys = [cache_key(source) for source in sources]
+        parts = "\n".join([what, *source_keys]).encode(errors="backslashreplace")
         key = f"v{FORMAT_VERSION}-{hashlib.blake2b(parts, digest_size=16).hexdigest()}"
         whole = self.folder / f"{key}.derived"
         with suppress(OSError, DamagedIndexError):
-            self.note_use(key)
+            self._note_use(key)
             return Container(whole)
         with self._building(sources[0], key):
             with suppress(OSError, DamagedIndexError):
@@ -164,6 +170,8 @@ class Cache:
             with _publishing(whole) as partial, partial.open("wb") as file:
                 write(out := ContainerWriter(file))
                 out.finish()
+                for source, source_key in zip(sources, source_keys, strict=True):
+                    _check_unchanged(source, source_key)
             derived = Container(whole)
             self._make_room_for(whole, key)
             return derived
@@ -206,10 +214,7 @@ class Cache:
             with partial.open("wb") as file:
                 write_trace(columns, file)
             del columns
-            if cache_key(path) != key:
-                raise FormatError(
-                    "the file changed while it was read. Try again once it is written"
-                )
+            _check_unchanged(path, key)
             self._summarise(StoredTrace(partial), key)
         trace = StoredTrace(whole)
         self._make_room_for(whole, key)
@@ -245,6 +250,11 @@ class ReadyCache(Cache):
 
     def _building(self, path: Path, key: str) -> NoReturn:
         raise NotBuiltError(path)
+
+
+def _check_unchanged(path: Path, key: str) -> None:
+    if cache_key(path) != key:
+        raise TraceError(path, "the file changed while it was read. Try again once it is written")
 
 
 @contextmanager

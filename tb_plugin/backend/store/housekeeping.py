@@ -14,9 +14,10 @@ from tb_plugin.backend.store.locking import SILENCE_S
 
 DEFAULT_LIMIT_GB = 50
 _OURS = re.compile(
-    r"(?P<key>v[0-9]+-[0-9a-f]{32})(-[0-9a-f]+)*\.(?P<sort>index|summary|derived|partial|lock|source)"
+    r"(?P<key>v[0-9]+-[0-9a-f]{32})(-[0-9a-f]+)*"
+    r"\.(?P<sort>index|summary|derived|partial|lock|source|shown)"
 )
-_IN_USE_S = 3600.0
+_SHOWN_S, _IN_USE_S, _FORGOTTEN_S = 300, 3600, 30 * 24 * 3600
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Holding:
     folder: Path
     sizes_bytes: dict[Path, int] = field(default_factory=dict)
     used_at_s: float = 0.0
+    is_shown: bool = False  # in a tab, lately
 
     @property
     def size_bytes(self) -> int:
@@ -76,23 +78,29 @@ def list_holdings(folder: Path) -> list[Holding]:
                     holding = holdings.setdefault(name["key"], Holding(name["key"], folder))
                     holding.sizes_bytes[Path(file.path)] = status.st_size
                     holding.used_at_s = max(holding.used_at_s, status.st_mtime)
+                    if name["sort"] == "shown":
+                        holding.is_shown = time.time() - status.st_mtime < _SHOWN_S
     return sorted(holdings.values(), key=lambda holding: holding.used_at_s)
 
 
 def tidy(folder: Path, kept_key: str) -> None:
     """Removes what killed builders left, and then the least recently used until the rest fits.
 
-    Summaries in use stay. They are small, and a run too large for the cache needs only them.
+    Summaries go last. They free little, and a tab that misses one reads its whole trace again.
     """
     holdings = list_holdings(folder)
     for holding in holdings:
-        if holding.is_unused_for(SILENCE_S):
+        if holding.is_unused_for(SILENCE_S) and not holding.is_shown:
             holding.remove(holding.files(".partial"))
             if not holding.files(".index", ".summary", ".derived"):
                 holding.remove(holding.sizes_bytes)
     excess_bytes = sum(holding.size_bytes for holding in holdings) - size_limit_bytes()
-    for holding in holdings:
-        if excess_bytes > 0 and holding.key != kept_key:
-            is_old = holding.is_unused_for(_IN_USE_S)
-            doomed = holding.sizes_bytes if is_old else holding.files(".index", ".derived")
+    spare = [holding for holding in holdings if holding.key != kept_key and not holding.is_shown]
+    for holding in spare:
+        if excess_bytes > 0:
+            is_forgotten = holding.is_unused_for(_FORGOTTEN_S)
+            doomed = holding.sizes_bytes if is_forgotten else holding.files(".index", ".derived")
             excess_bytes -= holding.remove(doomed)
+    for holding in spare:
+        if excess_bytes > 0 and holding.is_unused_for(_IN_USE_S):
+            excess_bytes -= holding.remove(holding.sizes_bytes)

@@ -11,12 +11,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
-from tb_plugin.backend.errors import describe_os_error
-from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.errors import TraceError, describe_os_error
+from tb_plugin.backend.store.cache import Cache, OnProgress, cache_key
+from tb_plugin.backend.store.summary import Summary
+from tb_plugin.backend.store.trace import StoredTrace
 
 # The worker gets this process's import path, so that it runs the same code from any folder.
 _START_WORKER = (
@@ -24,6 +27,10 @@ _START_WORKER = (
     "from tb_plugin.backend.store.worker import main; main(*sys.argv[1:3])"
 )
 _WATCHED_FOR_S = 3.0  # the page asks again far more often while it waits
+_POLL_S = 0.05
+_MOST_TRIES = 3
+
+_T = TypeVar("_T")
 
 _log = logging.getLogger(__name__)
 
@@ -69,6 +76,17 @@ class Indexer:
             job.asked_at_s = time.monotonic()
             self._schedule()
             return job
+
+    def wait_for(self, path: Path, key: str) -> None:
+        """Returns when the work is done, or dropped because the file has changed."""
+        job = self.ask_for(path, key)
+        while not job.error and self.job(key) is job:
+            time.sleep(_POLL_S)
+            with self._lock:
+                job.asked_at_s = time.monotonic()
+                self._schedule()
+        if job.error:
+            raise TraceError(path, job.error)
 
     def forget_failure(self, key: str) -> None:
         with self._lock:
@@ -139,7 +157,7 @@ class Indexer:
                     message = json.loads(line)
                     job.progress, error = message.get("progress", 0.0), message.get("error")
                 else:
-                    _log.warning("indexing %s: %s", job.path, last_words := line.strip())
+                    _log.warning("indexing %r: %r", str(job.path), last_words := line.strip())
             status = process.wait()
         if status < 0:
             hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
@@ -160,3 +178,30 @@ class Indexer:
                     job.error = error
             job.process, job.is_yielding, job.progress = None, False, 0.0
             self._schedule()
+
+
+class DelegatingCache(Cache):
+    """For a server's threads: an index or a summary that has gone is built by an indexer.
+
+    The thread waits for it. Were it to start over instead, a view of more traces than the cache
+    holds would never finish.
+    """
+
+    def __init__(self, cache: Cache, indexer: Indexer) -> None:
+        super().__init__(cache.folder)
+        self._indexer = indexer
+
+    def open(self, path: Path, on_progress: OnProgress = lambda fraction: None) -> StoredTrace:
+        return self._await(path, self.find)
+
+    def summarise(self, path: Path) -> Summary:
+        return self._await(path, self.find_summary)
+
+    def _await(self, path: Path, find: Callable[[str], _T | None]) -> _T:
+        tries = 0
+        while (found := find(key := cache_key(path))) is None:
+            if (tries := tries + 1) > _MOST_TRIES:
+                cause = "keeps changing, or its index is evicted as soon as it is built"
+                raise TraceError(path, cause)
+            self._indexer.wait_for(path, key)
+        return found
