@@ -9,7 +9,7 @@ OLD_TABLES = [
 NEW_TABLES = [
     "FQN|Sharding|Compute Kernel|Perf (ms)|Storage (HBM, DDR)|Sum Pooling Factor|Output|Features|"
     "Emb Dim (CW Dim)|Hash Size|Ranks|Batch Sizes",
-    "ebc.a|TW|fused|1.5 (0.5,0,1,0,0)|(2.0 GB, 0.0 GB)|8.0|pooled|1|512 (128)|1000|0|512 * 2",
+    "ebc.a|TW|fused|1.5 (0.5,0,1,0,0)|(2.0 GB, 0.0 GB)|8.0|pooled|1|512 (128)|1000|0|512 * 2, 64",
     "ebc.b|RW|fused_uvm|4.0 (1,1,1,1,0)|(0.1 GB, 9.0 GB)|2.5|sequence|2|64|50|0-1|512",
 ]
 OLD_FIGURES = """Longest Critical Path: 3.5 ms on rank 0

@@ -7,12 +7,16 @@ from tb_plugin.backend.readers.torchrec.figures import NUMBER, read_figures
 from tb_plugin.backend.readers.torchrec.records import EmbeddingTable, Plan, RankLoad
 
 _GAP = re.compile(r"\s{2,}|\t")
-# For a paste that lost its runs of spaces. A cell can be "2.2 (3%)" or "(1 GB, 0 GB)".
+# For a paste that lost its runs of spaces.
 _HEADING = re.compile(
     r"(?:Compute Kernel|Cache Load Factor|(?:Sum )?(?:Pooling Factor|Num Poolings)|Num Indices|"
     r"Emb Dim|Hash Size|Batch Sizes|Shard Sizes|\S+)(?: \([^)]*\))?"
 )
-_CELL = re.compile(r"\([^()]*\)|\w+: [0-9]+(?: \w+: [0-9]+)*|\S+(?: \([^() ]*\)| \* \S+)*")
+_CELL = re.compile(
+    r"\([^()]*\)"  # (1.0 GB, 0.0 GB)
+    r"|\w+: [0-9]+(?: \w+: [0-9]+)*"  # CW: 1 TW: 0
+    r"|\S+(?: \([^() ]*\)| \* \S+|(?<=,) \S+)*"  # 2.2 (3%), or 512 * 2, 64
+)
 _NUMBERS = re.compile(NUMBER)
 _AFTER_TABLE = re.compile(r"[A-Z][A-Za-z ()]*:(?: |$)")  # such as "Batch Size: 512"
 
