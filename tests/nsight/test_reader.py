@@ -16,7 +16,7 @@ from tests.opened import Opened
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "run" / "report #1?.sqlite"
+    return tmp_path / "run" / "report #1?%41é.sqlite"
 
 
 def test_kernels_belong_to_the_range_round_their_launch_in_their_own_process(path):
@@ -195,12 +195,30 @@ def test_an_export_is_found_by_content_even_compressed_and_is_left_untouched(pat
 
 def test_a_cut_or_empty_export_says_so(path):
     whole = Export().kernel("k", 0, 7, at=0).write(path).read_bytes()
-    path.write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(TraceError, match="damaged or cut short"):
-        tb_plugin.report("summary", path.parent)
+    for size_bytes in (50, 200, len(whole) // 2, len(whole) - 3):
+        path.write_bytes(whole[:size_bytes])
+        with pytest.raises(TraceError, match="damaged or cut short"):
+            tb_plugin.report("summary", path.parent)
     empty = Export().add("StringIds", id=0, value="x").write(path.with_name("empty"))
     with pytest.raises(TraceError, match="no events"):
         tb_plugin.report("summary", empty)
+
+
+def test_changes_that_a_writer_has_not_yet_moved_into_the_file_get_a_warning(path):
+    Export().kernel("k", 0, 7).write(path)
+    with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+        writer.execute("PRAGMA journal_mode = WAL")
+        writer.execute(f"INSERT INTO {CUPTI}KERNEL SELECT * FROM {CUPTI}KERNEL")
+        opened = Opened(path)
+        assert (opened.facts.slices, "-wal" in opened.warnings) == (1, True)
+    opened = Opened(path)
+    assert (opened.facts.slices, opened.warnings) == (2, "")
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_payload_joins_the_args_from_an_operators_name(path):
+    export = Export().nvtx("aten::add, op_id = 7", 0, 1, int64Value=3)
+    assert Opened(export.write(path)).one("aten::add")["args"] == {"op_id": 7, "payload": 3}
 
 
 def test_a_report_gets_the_export_command_and_hides_no_trace(tmp_path):

@@ -7,15 +7,18 @@ from tb_plugin.backend.errors import FormatError
 from tb_plugin.backend.model import Identity, TraceColumns
 from tb_plugin.backend.readers.assembly import Assembly
 from tb_plugin.backend.readers.nsys.activities import read_activities
-from tb_plugin.backend.readers.nsys.database import SQLITE_MAGIC, is_packed, open_export
+from tb_plugin.backend.readers.nsys.database import (
+    SQLITE_MAGIC,
+    is_cut,
+    is_packed,
+    names_own_table,
+    open_export,
+    pending_warnings,
+)
 from tb_plugin.backend.readers.nsys.horovod_ranges import add_horovod_ranges
 from tb_plugin.backend.readers.nsys.nvtx import NvtxReader
 from tb_plugin.backend.readers.nsys.places import Places
-from tb_plugin.backend.readers.nsys.session import (
-    clock_ns,
-    find_identity,
-    find_metadata,
-)
+from tb_plugin.backend.readers.nsys.session import clock_ns, find_identity, find_metadata
 from tb_plugin.backend.readers.nsys.tally import Tally
 from tb_plugin.backend.readers.spill import Scratch
 
@@ -23,7 +26,7 @@ __all__ = ["is_named_as_report", "is_report", "peek", "read", "recognises"]
 
 _REPORT_MAGIC = b"NVIDIA Tegra Profiler"
 _REPORT_SUFFIXES = (".nsys-rep", ".qdrep")
-_OWN_TABLES = (b"StringIds", b"CUPTI_ACTIVITY_KIND_", b"NVTX_EVENTS")
+_UNKNOWN = Identity(rank=None, world_size=None, synthetic=False)
 
 
 def recognises(head: bytes) -> bool:
@@ -41,15 +44,18 @@ def is_report(path: Path, head: bytes) -> bool:
 
 
 def peek(path: Path, head: bytes) -> Identity:
+    """A database that cannot be asked is listed if it looks like an export, for `read` to tell."""
+    if is_packed(path) or is_cut(path):
+        if names_own_table(head) or ".sqlite" in path.suffixes:
+            return _UNKNOWN
+        raise FormatError("an SQLite database that does not look like an Nsight Systems export")
     try:
-        if is_packed(path):
-            raise FormatError("a compressed SQLite database, not an Nsight Systems export")
         with open_export(path, None) as export:
             return find_identity(export)
     except FormatError:
-        if not any(table in head for table in _OWN_TABLES):
-            raise
-    return Identity(rank=None, world_size=None, synthetic=False)  # reading it will tell
+        if names_own_table(head):
+            return _UNKNOWN
+        raise
 
 
 def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> TraceColumns:
@@ -68,5 +74,5 @@ def read(path: Path, scratch: Scratch, on_progress: Callable[[float], None]) -> 
             **identity._asdict(),
             slices=tally.slices,
             instants=tally.instants,
-            warnings=tally.warnings(),
+            warnings=pending_warnings(path) + tally.warnings(),
         )

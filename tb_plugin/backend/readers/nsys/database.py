@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import struct
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -20,6 +21,13 @@ BATCH_ROWS = 1 << 14
 
 _COLUMN = re.compile(r"\{(\w+)\}")
 _OWN_TABLES = ("StringIds", "CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS")
+_HEADER = struct.Struct(">16xH6xII60xI")  # page size, changes, pages, changes when pages were noted
+_PENDING_SUFFIXES = ("-wal", "-journal")
+_DAMAGED = "the SQLite database is damaged or cut short ({}). Export it again"
+_PENDING = (
+    "A program is writing this database, or stopped while it did. What lies in the -wal or "
+    "-journal file beside it is left out."
+)
 
 
 class Export:
@@ -52,26 +60,30 @@ class Export:
         """Rows of integers, with 0 for NULL, and their texts, each ending in NUL.
 
         SQLite joins a batch into two strings, which is several times faster than fetching rows.
+        Its older versions end a joined string at the first NUL, so the byte FF stands in for that.
+        Where a text has one it becomes FE: neither is UTF-8, and both are shown as U+FFFD.
         """
         if table not in self.tables:
             return
         sql = f"""SELECT max(place), group_concat(integers), group_concat(line, '') FROM (
-            SELECT rowid AS place, printf('%s', {text}) || char(0) AS line,
+            SELECT rowid AS place, replace(printf('%s', {text}), x'FF', x'FE') || x'FF' AS line,
                 printf('{",".join(["%d"] * len(integers))}', {", ".join(integers)}) AS integers
             FROM {table} WHERE rowid > ? AND {where} ORDER BY rowid LIMIT ?)"""
         place = -(2**63)
         while (found := self.query(table, sql, place, BATCH_ROWS).fetchone())[0] is not None:
             place, numbers, texts = found
-            yield np.fromstring(numbers, np.int64, sep=",").reshape(-1, len(integers)), texts
+            rows = np.fromstring(numbers, np.int64, sep=",").reshape(-1, len(integers))
+            yield rows, texts.replace(b"\xff", b"\0")
 
     def index_strings(self) -> None:
         """Nsight keys StringIds by id. A copy that some tool made may not, or may lack it."""
         keys = "SELECT 1 FROM pragma_table_info('StringIds') WHERE name = 'id' AND pk"
         if not self.connection.execute(keys).fetchone():
+            has_strings = self.columns("StringIds") >= {"id", "value"}
             # A temporary table is in memory, and hides the file's own of that name.
             self.connection.execute("PRAGMA temp_store = MEMORY")
             self.connection.execute("CREATE TEMP TABLE StringIds (id INTEGER PRIMARY KEY, value)")
-            if "StringIds" in self.tables:
+            if has_strings:
                 self.connection.execute(
                     "INSERT OR IGNORE INTO temp.StringIds SELECT id, value FROM main.StringIds"
                 )
@@ -109,6 +121,27 @@ def is_packed(path: Path) -> bool:
         return file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC
 
 
+def is_cut(path: Path) -> bool:
+    """SQLite itself reads a last page that is cut short as if it ended in zeros."""
+    with path.open("rb") as file:
+        header = file.read(_HEADER.size)
+    if len(header) < _HEADER.size:
+        return True
+    page_bytes, changes, pages, noted_at = _HEADER.unpack(header)
+    page_bytes = 1 << 16 if page_bytes == 1 else page_bytes
+    return bool(changes == noted_at and path.stat().st_size < pages * page_bytes)
+
+
+def names_own_table(head: bytes) -> bool:
+    return any(table.encode() in head for table in _OWN_TABLES)
+
+
+def pending_warnings(path: Path) -> list[str]:
+    """Reading such a file's changes would take a lock and a file beside it."""
+    beside = [Path(f"{path.resolve()}{suffix}") for suffix in _PENDING_SUFFIXES]
+    return [_PENDING] if any(file.is_file() and file.stat().st_size for file in beside) else []
+
+
 @contextmanager
 def open_export(path: Path, scratch: Scratch | None) -> Iterator[Export]:
     """With a `scratch`, a compressed export is unpacked there."""
@@ -119,14 +152,15 @@ def open_export(path: Path, scratch: Scratch | None) -> Iterator[Export]:
                 copy.writelines(iter(lambda: source.read(1 << 20), b""))
             copy.flush()
             path = Path(copy.name)
+        if is_cut(path):
+            raise FormatError(_DAMAGED.format("it is shorter than its header says"))
         # As immutable, it is never locked and gets no journal beside it.
         address = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
         try:
             export = Export(stack.enter_context(closing(sqlite3.connect(address, uri=True))))
             if not any(table.startswith(_OWN_TABLES) for table in export.tables):
-                raise FormatError("this is an SQLite database, but not an Nsight Systems export")
+                cause = "this is an SQLite database, but not an Nsight Systems export"
+                raise FormatError(". ".join([cause, *pending_warnings(path)]))
             yield export
         except sqlite3.Error as error:
-            raise FormatError(
-                f"the SQLite database is damaged or cut short ({error}). Export it again"
-            ) from error
+            raise FormatError(_DAMAGED.format(error)) from error

@@ -70,7 +70,14 @@ def add_horovod_ranges(assembly: Assembly, places: Places, ranges: HorovodRanges
         assembly.tracks[track].member, assembly.tracks[track].rank = member
         _add_requests(assembly, messages, requests, track, _tensors_of(assembly, requests, phases))
         label = places.label(process) if len(processes) > 1 else None
-        add_tensors(assembly, phases, Writer(order, not len(requests), label, *member), None)
+        writer = Writer(
+            order,
+            counts_transfers=not len(requests),
+            label=label,
+            member=member.number,
+            rank=member.rank,
+        )
+        add_tensors(assembly, phases, writer, ranks=None)
 
 
 def _as_phases(assembly: Assembly, messages: list[str], ranges: Ints, requests: Ints) -> Phases:

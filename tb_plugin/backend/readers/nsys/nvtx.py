@@ -108,19 +108,18 @@ class NvtxReader:
         of_horovod = is_kept & ~is_mark & np.isin(domain, list(map(self._assembly.string, DOMAINS)))
         self._keep_back(batch, of_horovod, domain, names, payloads)
         is_kept &= ~of_horovod
-        for row in filter(is_kept.__getitem__, payloads):
-            more = orjson.dumps(self._payload_args(batch, row, payloads[row], decode(names[row])))
-            args[row] = args[row][:-1] + b"," * bool(tails[row] and more != b"{}") + more[1:]
+        for row, payload in payloads.items():
+            if is_kept[row]:
+                more = self._payload_args(batch, row, payload, decode(names[row]))
+                args[row] = _joined(args[row], orjson.dumps(more))
 
         kind = np.where(np.fromiter(map(bool, tails), bool), Kind.OPERATOR, Kind.ANNOTATION)
         kind[is_mark] = Kind.INSTANT
         track = self._places.threads(batch.global_tid)
         # Such a range holds nothing that its first thread goes on to do.
         for row in np.flatnonzero(is_kept & (batch.ends_elsewhere > 0)).tolist():
-            process, name = (
-                int(batch.global_tid[row]) >> TID_BITS,
-                self._assembly.strings[domain[row]],
-            )
+            process = int(batch.global_tid[row]) >> TID_BITS
+            name = self._assembly.strings[domain[row]]
             kind[row], track[row] = Kind.OTHER, self._places.domain(process, f"{name} ranges")
         self._assembly.add(
             batch.start_ns[is_kept],
@@ -193,3 +192,8 @@ class NvtxReader:
             self._tally.oddities["payload"] += fields is None
             args |= fields or {"binary": decode(blob) if blob.isalnum() else blob.hex()}
         return args
+
+
+def _joined(first: bytes, second: bytes) -> bytes:
+    """Two JSON objects as one."""
+    return b"{%b}" % b",".join(filter(None, (first[1:-1], second[1:-1])))

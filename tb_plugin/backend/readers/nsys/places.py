@@ -73,9 +73,8 @@ class Places:
 
     def note_work(self, global_pid: Ints, context: Ints, device: Ints) -> None:
         distinct, position = self._distinct(global_pid, device, context)
-        for (process, gpu, own), count in zip(
-            distinct, np.bincount(position).tolist(), strict=True
-        ):
+        counts = np.bincount(position).tolist()
+        for (process, gpu, own), count in zip(distinct, counts, strict=True):
             self._events_on[process][gpu] += count
             self._device_of_context[process, own] = gpu
 
