@@ -26,6 +26,7 @@ def annotate(
     hook: Callable[[Any, Any], Any] | None,
     state: object,
 ) -> None:
+    model = getattr(model, "_orig_mod", model)  # what torch.compile has wrapped
     if not isinstance(model, DistributedDataParallel):
         raise TypeError(f"expected a DistributedDataParallel, not {type(model).__name__}")
     if model._get_ddp_logging_data().get("comm_hook"):  # type: ignore[no-untyped-call]

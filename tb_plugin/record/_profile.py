@@ -39,6 +39,7 @@ class PairedProfile(torch.profiler.profile):
         self._users_handler = options.pop("on_trace_ready", None)
         self._observer: ExecutionTraceObserver | None = None
         self._et_file: Path | None = None
+        self._trace_file: Path | None = None  # of the cycle that ended last
         self._stem: str | None = None
         options.setdefault("record_shapes", True)
         super().__init__(schedule=schedule, on_trace_ready=PairedProfile._write_trace, **options)
@@ -52,6 +53,21 @@ class PairedProfile(torch.profiler.profile):
                 RuntimeWarning,
                 stacklevel=2,
             )
+
+    def prepare_trace(self) -> None:
+        self._trace_file = None
+        super().prepare_trace()
+
+    def export_chrome_trace(self, path: Any, *arguments: Any, **options: Any) -> None:
+        """PyTorch can export a cycle only once, so a later call gets a copy of the file."""
+        target = Path(path).absolute()
+        if (written := self._trace_file) is None:
+            super().export_chrome_trace(str(target), *arguments, **options)
+        elif target.resolve() != written.resolve():
+            _copy(written, target)
+            if target.parent.samefile(self._logdir):  # or the run would hold the trace twice
+                written.unlink()
+                self._trace_file = target
 
     def _transit_action(self, prev_action: Any, current_action: Any) -> None:
         """Runs between one ProfilerStep's end and the next one's start."""
@@ -75,10 +91,11 @@ class PairedProfile(torch.profiler.profile):
     def _write_trace(self) -> None:
         # Compressing waits until now, so that no profiled step pays for it.
         if self._use_gzip and self._et_file == self._file(".et.json"):
-            _compress(self._et_file)
-        suffix = ".pt.trace.json.gz" if self._use_gzip else ".pt.trace.json"
-        self.export_chrome_trace(str(self._file(suffix)))
-        self._stem = None
+            _copy(self._et_file, self._file(".et.json.gz"))
+            self._et_file.unlink()
+        trace_file = self._file(".pt.trace.json.gz" if self._use_gzip else ".pt.trace.json")
+        super().export_chrome_trace(str(trace_file))
+        self._trace_file, self._stem = trace_file, None
         if self._users_handler is not None:
             self._users_handler(self)
 
@@ -94,7 +111,11 @@ def _default_worker() -> str:
     return f"{socket.gethostname()}_{os.getpid()}"
 
 
-def _compress(file: Path) -> None:
-    with file.open("rb") as plain, gzip.open(f"{file}.gz", "wb", compresslevel=3) as packed:
-        shutil.copyfileobj(plain, packed)
-    file.unlink()
+def _copy(source: Path, target: Path) -> None:
+    """Each is compressed or not as its name says."""
+    with _open(source, "rb") as reading, _open(target, "wb") as writing:
+        shutil.copyfileobj(reading, writing)
+
+
+def _open(file: Path, mode: str) -> Any:
+    return gzip.open(file, mode, compresslevel=3) if file.suffix == ".gz" else file.open(mode)

@@ -51,6 +51,25 @@ def test_the_execution_trace_holds_one_step_of_the_trace_with_its_name(
     assert len(ready) == len(list(tmp_path.glob("*.pt.trace.json*"))) == 2
 
 
+@pytest.mark.parametrize("use_gzip", [False, True])
+@pytest.mark.parametrize("folder", ["run", "elsewhere"])
+def test_the_users_own_handler_can_export_the_trace_too(torch, tmp_path, folder, use_gzip):
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=1, repeat=2)
+    handler = torch.profiler.tensorboard_trace_handler(str(tmp_path / folder), "own", use_gzip)
+    record(torch, tmp_path / "run", 4, schedule=schedule, on_trace_ready=handler)
+    for traces in ((tmp_path / "run").glob("*.pt.*"), (tmp_path / folder).glob("own.*")):
+        assert [marks(file)[-1] for file in sorted(traces)] == ["work 1", "work 3"]
+    nodes = tb_plugin.report("et", tmp_path / "run")
+    assert [row["method"] for row in nodes if row["name"] == "aten::neg"] == ["id"]
+
+
+def test_the_trace_can_be_exported_after_the_profiler_has_stopped(torch, tmp_path):
+    with tb_plugin.record.profile(tmp_path / "run", use_gzip=True) as profiler:
+        torch.ones(2)
+    profiler.export_chrome_trace(str(tmp_path / "own.json"))
+    assert marks(tmp_path / "own.json") == ["ProfilerStep#0"]
+
+
 def test_without_a_schedule_every_step_is_marked(torch, tmp_path):
     record(torch, tmp_path / "new", 2)
     et, trace = sorted((tmp_path / "new").iterdir())
