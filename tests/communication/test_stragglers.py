@@ -90,5 +90,5 @@ def test_an_unmatched_rank_is_unknown_and_not_blameless(tmp_path):
 def test_no_worst_steps_do_not_print_as_step_0(tmp_path):
     write_job(tmp_path, [[510], [10]])
     header, *rows = tbtrace("report", "stragglers", tmp_path).stdout.splitlines()
-    column = slice(header.index("worst_steps"), header.index("meanwhile"))
+    column = slice(start := header.index("worst_steps"), start + len("worst_steps"))
     assert [row[column].strip() for row in rows] == ["1", ""]

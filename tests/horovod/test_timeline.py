@@ -67,6 +67,7 @@ def test_a_fused_operation_counts_once(path):
 def test_a_timeline_claims_nothing_of_overlap(path):
     assert cells("overlap", fused_pair().write(path), "comm_us overlap_pct") == [(100, None)]
     assert "hidden" not in notes("overlap", path)
+    assert cells("overview", path, "step_us exposed_comm_us other_us") == [(176, None, 176)]
     assert "exposed_communication" not in cells("findings", path, "finding")
 
 

@@ -57,6 +57,12 @@ def compressed():
     return model
 
 
+def annotated_through_compile():
+    model = network()
+    annotated(torch.compile(model, backend="eager"))
+    return model
+
+
 def failure(action):
     try:
         action()
@@ -75,6 +81,7 @@ def run(folder):
         "plain": train(network()),
         "annotated": train(annotated(network())),
         "named": train(annotated(network(), parameter_names=True)),
+        "compiled": train(annotated_through_compile()),
         "views": train(annotated(network(gradient_as_bucket_view=True))),
         "sparse": train(network(sparse=True)),
         "sparse annotated": train(annotated(network(sparse=True))),

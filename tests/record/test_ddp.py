@@ -54,7 +54,8 @@ def test_gradients_stay_bit_identical_where_the_average_rounds(needs_torch, tmp_
 
 def test_each_all_reduce_has_one_closed_range_with_its_bytes(ranks):
     for rank in ranks:
-        assert rank["annotated"]["ranges"] == rank["hook annotated"]["ranges"] == [BUCKET] * 3
+        for annotated in ("annotated", "hook annotated", "compiled"):
+            assert rank[annotated]["ranges"] == [BUCKET] * 3
         assert {each["is"][2] for each in rank["sparse annotated"]["ranges"]} == {5 * 8 * 4, 144}
 
 

@@ -81,4 +81,5 @@ def find_marked_steps(trace: Columns, marker: str) -> Steps:
 def _of_one_member(trace: Columns, marks: Ints) -> Ints:
     """Each process of a trace marks every step. The first of those with the most marks leads."""
     member = members_of(trace, marks)
-    return marks[member == np.argmax(np.bincount(member, minlength=1))]
+    leader = np.argmax(np.bincount(member, minlength=1))
+    return np.compress(member == leader, marks)

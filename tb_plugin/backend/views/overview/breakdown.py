@@ -12,6 +12,7 @@ from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.views.scope import Scope
 from tb_plugin.backend.views.table import Column
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
+from tb_plugin.sampler.coverage import Coverage
 
 # The keys of `Breakdown.parts_ns`, in order.
 PART_COLUMNS = {
@@ -107,6 +108,8 @@ def working_devices(summary: Summary) -> list[int]:
 
 
 def working_parts(summary: Summary) -> list[Parts]:
+    if summary.shows_only_communication:  # no part is known, so all the time is "other"
+        return [Parts(*[Coverage.between(0, 0)] * len(Parts._fields))]
     return [summary.parts[at] for at in working_devices(summary)]
 
 
