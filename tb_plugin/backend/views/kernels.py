@@ -151,15 +151,15 @@ def copies(run: Run) -> Table:
 
 def kernel_histogram(run: Run) -> Table:
     """Bins grow by a constant factor, since durations span several orders of magnitude."""
-    found = [(work.file, work.trace.events, work.rows) for work in _find_work(run, [Kind.KERNEL])]
-    durations_ns = np.concatenate([[], *(events.duration_ns[rows] for _, events, rows in found)])
-    edges_ns, tally = _bin_edges(durations_ns), Tally()
+    # Two passes, since a run may have more traces than can be open at once.
+    each_ns = (trace.events.duration_ns[rows] for _, trace, rows in _find_work(run, [Kind.KERNEL]))
+    edges_ns, tally = _bin_edges(np.concatenate([[], *each_ns])), Tally()
     bins = list(zip((edges_ns[:-1] / 1000).tolist(), (edges_ns[1:] / 1000).tolist(), strict=True))
-    for file, events, rows in found:
-        duration_ns = events.duration_ns[rows]
+    for file, trace, rows in _find_work(run, [Kind.KERNEL]):
+        duration_ns = trace.events.duration_ns[rows]
         group, keys = group_by(Coded(np.searchsorted(edges_ns, duration_ns, "right") - 1, bins))
         groups = Groups(group, [key[0] for key in keys])
-        tally.add(file, events, rows, groups, duration_ns, {"total": duration_ns})
+        tally.add(file, trace.events, rows, groups, duration_ns, {"total": duration_ns})
     cells = tally.key_columns([_FROM, _BELOW]) | _totals(tally)
     return _finish(run, cells, tally, "kernels").sorted_by("from_us")
 
