@@ -20,7 +20,7 @@ import { laneKey } from "../tracks/rows.js";
  */
 
 export const TILE_BUCKETS = 1024;
-const MAX_HELD_ITEMS = 500_000;
+const MAX_HELD_ITEMS = 250_000;
 const ITEMS_PER_OBJECT = 6; // a label or a lane takes about as much memory as this many buckets
 const MAX_LEVEL = 52;
 const FINER_LEVELS = 3; // a quick turn of the wheel skips levels; each more doubles the search
