@@ -1,7 +1,6 @@
 """Link an execution trace to its Kineto trace."""
 
 import argparse
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,13 +9,11 @@ from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import TraceError, describe_os_error
 from tb_plugin.backend.linking import link
-from tb_plugin.backend.linking.result import Coverage
+from tb_plugin.backend.linking.pairing import linked_copy_of
+from tb_plugin.backend.linking.result import METHOD_PHRASES, Coverage
 from tb_plugin.backend.linking.writers import converter_warnings, write_chakra, write_param
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.store.execution_trace import open_et
-
-_EXTENSIONS = re.compile(r"(?<=.)(?:\.json)?(?:\.gz|\.zst)?$", re.IGNORECASE)
-_METHODS = {"id": "by id", "exact": "by exact order", "approximate": "approximately"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +48,7 @@ def run(flags: argparse.Namespace) -> int:
     traces, _ = load_traces([trace_path], cache, find=lambda path: [path])
     if not traces:
         return 1
-    output = flags.output or et_path.with_name(f"{_EXTENSIONS.sub('', et_path.name, 1)}_plus.json")
+    output = flags.output or linked_copy_of(et_path)
     linked = link(et_path, trace_path, cache, annotation=flags.annotation, exact=flags.exact_match)
     pieces, warnings = write_param(linked), linked.coverage.warnings
     if flags.format == "chakra":
@@ -72,7 +69,9 @@ def run(flags: argparse.Namespace) -> int:
 
 
 def _summary(coverage: Coverage) -> Iterator[str]:
-    methods = ", ".join(f"{n:,} {_METHODS[method]}" for method, n in coverage.by_method.items())
+    methods = ", ".join(
+        f"{n:,} {METHOD_PHRASES[method]}" for method, n in coverage.by_method.items()
+    )
     permille = 1000 * coverage.linked // coverage.operators  # so only all of them make 100%
     yield (
         f"Linked {coverage.linked:,} of {coverage.operators:,} operators ({permille / 10:g}%): "

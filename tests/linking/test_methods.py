@@ -6,6 +6,7 @@ from tb_plugin.backend.linking import Method, PairError, Reason, link
 from tb_plugin.backend.store.cache import Cache
 from tests.builder import kernel, operator
 from tests.linking.pairs import (
+    PID,
     durations_us,
     et_document,
     link_forests,
@@ -64,7 +65,8 @@ def test_an_id_with_another_name_stays_unlinked(tmp_path):
 def test_ids_of_another_run_with_the_same_pid_are_set_aside(tmp_path):
     linked = link_forests(tmp_path, with_ids(iteration(), first=2), with_ids(iteration()))
     assert methods(linked) == {Method.EXACT}
-    assert "ids were not used" in linked.coverage.warnings[0]
+    [warning] = linked.coverage.warnings
+    assert "ids were not used" in warning
 
 
 def test_sequence_numbers_pick_the_iteration_and_the_others_give_the_spread(tmp_path):
@@ -75,7 +77,6 @@ def test_sequence_numbers_pick_the_iteration_and_the_others_give_the_spread(tmp_
     assert durations_us(linked, "min_ns") == [6, 12, 6, 6, 6]
     assert durations_us(linked, "max_ns") == [20, 40, 20, 20, 20]
     assert (linked.coverage.iterations, linked.coverage.chosen_by) == (4, "sequence numbers")
-    assert linked.coverage.overhead == 4
     assert "4.0 times" in linked.coverage.warnings[0]
 
 
@@ -96,6 +97,39 @@ def test_without_numbers_the_iteration_of_median_length_is_linked_with_a_warning
 def test_another_iteration_of_the_same_process_is_said_to_be_one(tmp_path):
     linked = link_forests(tmp_path, iteration(2, 0), iteration(2, 50), exact=True)
     assert "another iteration" in linked.coverage.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "evidence"),
+    [
+        (with_ids(iteration()), with_ids(iteration(), first=50), "Record function ids"),
+        (with_ids(iteration()), iteration(), "Record function ids"),  # 0, since no observer ran
+        ([op("step 3", *iteration())], [op("step 9", *iteration())], "Step numbers"),
+    ],
+)
+def test_another_iteration_is_noticed_without_sequence_numbers(tmp_path, ours, theirs, evidence):
+    [warning] = link_forests(tmp_path, ours, theirs).coverage.warnings
+    assert warning.startswith(f"{evidence} differ, so the times are of another iteration")
+
+
+@pytest.mark.parametrize(
+    ("time", "is_doubted"),
+    [("22:13:15", False), ("16:43:15", False), ("22:12:15", True), ("22:14:15", True)],
+)
+def test_clocks_show_another_run_with_the_same_pid_and_ids(tmp_path, time, is_doubted):
+    forest = with_ids(iteration())
+    document = et_document(forest) | {"time": f"2023-11-14 {time}", "finish_ts": 10_000}
+    events = trace_events((1, forest))
+    for event in events:
+        event["ts"] += 1_700_000_000 * 10**6  # 22:13:20 in UTC
+    warnings = link(*write_pair(tmp_path, document, events), Cache()).coverage.warnings
+    assert ["By the files' clocks" in warning for warning in warnings] == [True] * is_doubted
+
+
+def test_other_shapes_are_counted(tmp_path):
+    ours, theirs = ([op("a", shapes=[[4]]), op("b", shapes=[[n, 2]])] for n in (8, 16))
+    warnings = link_forests(tmp_path, ours, theirs).coverage.warnings
+    assert warnings == ["Linked operators whose inputs have other shapes in the trace: 1."]
 
 
 def test_an_et_of_two_iterations_whose_last_step_never_ended(tmp_path):
@@ -154,12 +188,30 @@ def test_another_process_is_never_more_than_approximate(tmp_path):
     ours, theirs = with_ids(iteration()), with_ids(iteration())
     linked = link_forests(tmp_path, ours, theirs, pid=7)
     assert (methods(linked), linked.coverage.edit_distance) == ({Method.APPROXIMATE}, 0)
-    with pytest.raises(PairError, match="is of process 7, the trace of 100"):
+    with pytest.raises(PairError, match=r"is of process 7, the trace of 100\. .* the same order"):
         link_forests(tmp_path, ours, theirs, pid=7, exact=True)
+    with pytest.raises(PairError, match=r"first difference is at node 7, 'update'.*process 7"):
+        link_forests(tmp_path, ours, theirs[:-1], pid=7, exact=True)
 
 
-def test_another_rank_is_refused(tmp_path):
-    document = et_document(iteration(), pid=7)
+def test_an_exact_match_by_id_fails_at_the_first_operator_that_is_left(tmp_path):
+    ours, theirs = with_ids(ops("a b " * 20)), with_ids(ops("a b " * 20))
+    theirs[2].name, theirs[5].rf_id = "b", 0
+    with pytest.raises(PairError, match="at node 5, 'a': the event with its id has another name"):
+        link_forests(tmp_path, ours, theirs, exact=True)
+
+
+@pytest.mark.parametrize(("name", "calls"), [("gloo:all_reduce", 1), ("c", 2)])
+def test_an_exact_match_takes_only_gloos_calls_from_another_thread(tmp_path, name, calls):
+    document = et_document(ops(f"a b {name} {name} d e"))
+    events = trace_events((1, ops("a b")), (2, ops(f"{name} " * calls)), (1, ops("d e")))
+    with pytest.raises(PairError, match=f"first difference is at node 5, '{name}'"):
+        link(*write_pair(tmp_path, document, events), Cache(), exact=True)
+
+
+@pytest.mark.parametrize("pid", [7, PID])
+def test_another_rank_is_refused(tmp_path, pid):
+    document = et_document(iteration(), pid=pid)
     document["nodes"][1]["inputs"]["values"] = [["0", "default_pg"], 1, "allreduce"]
     with pytest.raises(PairError, match="is of rank 1, the trace of 2"):
         link(*write_pair(tmp_path, document, trace_events((1, iteration())), rank=2), Cache())

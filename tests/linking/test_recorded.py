@@ -75,13 +75,10 @@ def test_names_that_the_two_writers_spell_differently_link(recorded):
 def test_without_ids_asynchronous_calls_are_found_on_their_own_threads(rank, tmp_path):
     et, trace = sorted(SAMPLE.glob(f"rank{rank}.*"))
     by_id = link(et, trace, Cache())
-    by_order = link(et, without(trace, tmp_path, "Record function id"), Cache())
-    assert by_id.coverage.by_method == {"id": by_id.coverage.operators}
-    is_linked = by_order.links.event >= 0
-    assert np.array_equal(by_order.links.event[is_linked], by_id.links.event[is_linked])
-    assert by_order.et.strings(by_order.et.nodes.name[is_linked]).count("gloo:all_reduce") == 3
-    # The note on process groups lies in the step before, and a race misplaces one node in the ET.
-    assert by_order.coverage.linked >= by_id.coverage.linked - 2
+    by_order = link(et, without(trace, tmp_path, "Record function id"), Cache(), exact=True)
+    assert (methods(by_id), methods(by_order)) == ({Method.ID}, {Method.EXACT})
+    assert by_order.et.strings(by_order.et.nodes.name).count("gloo:all_reduce") == 3
+    assert np.array_equal(by_order.links.event, by_id.links.event)
 
 
 def test_ids_are_not_joined_across_processes():

@@ -10,7 +10,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Ints
 _LEAST_AGREEMENT = 0.95  # below this, the names that do agree may do so by chance
 
 
-def link_by_id(sides: Sides, nodes: int) -> Pairs | None:
+def link_by_id(sides: Sides) -> Pairs | None:
     """None where the files share no ids. Pairs without links where their ids mean other things."""
     if not sides.is_same_process:
         return None
@@ -21,7 +21,7 @@ def link_by_id(sides: Sides, nodes: int) -> Pairs | None:
     if not is_joined.any():
         return None
     agrees = is_joined & (event_names[found] == names)
-    pairs = Pairs.none(nodes)
+    pairs = Pairs.none(len(sides.node_ids))
     if agrees.sum() < _LEAST_AGREEMENT * is_joined.sum():
         pairs.warnings.append(
             f"Record function ids were not used: of the {is_joined.sum():,} that both files have, "

@@ -8,19 +8,19 @@ from tb_plugin.backend.linking import places
 from tb_plugin.backend.linking.approximate import Locate, approximate
 from tb_plugin.backend.linking.cuts import Cuts, find_cuts
 from tb_plugin.backend.linking.exact import Order
-from tb_plugin.backend.linking.names import BOOKKEEPING
+from tb_plugin.backend.linking.names import ASYNCHRONOUS, BOOKKEEPING
 from tb_plugin.backend.linking.pairs import Pairs
 from tb_plugin.backend.linking.places import Place
 from tb_plugin.backend.linking.result import Method, MismatchError, Reason
 from tb_plugin.backend.linking.sides import Operators, Sides
-from tb_plugin.backend.linking.verdict import LEAST_LINKED, is_other_iteration, judge, link_strays
+from tb_plugin.backend.linking.verdict import LEAST_LINKED, judge, link_strays
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _LEAST_SHARED = 0.25  # of a thread's operators, by name, for another to be its counterpart
 
 
-def link_by_order(sides: Sides, nodes: int, annotation: str | None, exact: bool) -> Pairs:
-    pairs = Pairs.none(nodes)
+def link_by_order(sides: Sides, annotation: str | None, exact: bool) -> Pairs:
+    pairs = Pairs.none(len(sides.node_ids))
     cuts = find_cuts(sides, annotation) if annotation else None
     if annotation and not cuts:
         pairs.warnings.append(
@@ -30,22 +30,16 @@ def link_by_order(sides: Sides, nodes: int, annotation: str | None, exact: bool)
     threads = _Threads(sides, pairs, cuts, exact)
     for ours in sides.et:
         threads.link(ours)
-    if not exact:
-        link_strays(sides, pairs, threads.free)
+    link_strays(sides, pairs, threads.free)
     judge(sides, pairs)
-    if sides.is_same_process and is_other_iteration(sides, pairs):
-        pairs.warnings.append(
-            "Sequence numbers differ, so the times are of another iteration than the one that the "
-            "execution trace recorded."
-        )
     return pairs
 
 
 class _Threads:
     def __init__(self, sides: Sides, pairs: Pairs, cuts: Cuts | None, exact: bool) -> None:
         self._sides, self._pairs, self._cuts, self._exact = sides, pairs, cuts, exact
-        self._bookkeeping = [at for at, name in enumerate(sides.names) if name in BOOKKEEPING]
-        self._free = [Order(thread, self._bookkeeping) for thread in sides.trace]
+        self._unordered = sides.names_like(*BOOKKEEPING, *ASYNCHRONOUS)
+        self._free = [Order(thread, self._unordered) for thread in sides.trace]
         self._main_rows = np.empty(0, np.int64)  # the linked nodes of the longest thread
 
     @property
@@ -53,7 +47,7 @@ class _Threads:
         return [order.operators for order in self._free]
 
     def link(self, operators: Operators) -> None:
-        is_main, ours = operators is self._sides.et[0], Order(operators, self._bookkeeping)
+        is_main, ours = operators is self._sides.et[0], Order(operators, self._unordered)
         self._pairs.reason[operators.row] = Reason.NO_THREAD
         candidates = self._candidates(operators) if is_main or len(self._main_rows) else []
         found = self._find_main(ours, candidates) if is_main else self._follow(ours, candidates)
@@ -62,7 +56,7 @@ class _Threads:
             method = Method.EXACT if self._sides.is_same_process else Method.APPROXIMATE
             self._pairs.reason[operators.row] = Reason.NO_COUNTERPART
             self._add(operators, theirs, ours.partners(theirs, start), method)
-        elif self._exact and not np.isin(operators.name, self._bookkeeping).all():
+        elif self._exact and not np.isin(operators.name, self._unordered).all():
             raise MismatchError(f"no exact match: {self._first_difference(ours, candidates)}")
         elif candidates:
             self._approximate(operators, candidates[0], is_main)
@@ -74,18 +68,21 @@ class _Threads:
         names, counts = np.unique(ours.name, return_counts=True)
 
         def likeness(theirs: Order) -> tuple[float, float]:
+            """How many of ours could pair by name, and the share of theirs with our names."""
             their_counts = np.bincount(theirs.operators.name, minlength=names[-1] + 1)[names]
             shared = np.minimum(counts, their_counts).sum()
             return shared, their_counts.sum() / len(theirs.operators)
 
-        alike = sorted(((likeness(order), order) for order in self._free), key=lambda x: x[0])[::-1]
-        return [
+        scores = {order: likeness(order) for order in self._free}
+        alike = [
             order
-            for (shared, _), order in alike
+            for order, (shared, _) in scores.items()
             if shared >= _LEAST_SHARED * min(len(ours), len(order.operators))
         ]
+        return sorted(alike, key=scores.__getitem__)[::-1]
 
     def _find_main(self, ours: Order, candidates: list[Order]) -> tuple[Order, int] | None:
+        """An exact match. A thread with the recorded iteration becomes the first candidate."""
         for theirs in candidates:
             if place := self._recorded_place(ours.operators, theirs.operators):
                 self._pairs.chosen_by = place.chosen_by
@@ -194,13 +191,13 @@ class _Threads:
     def _first_difference(self, ours: Order, candidates: list[Order]) -> str:
         sides, operators = self._sides, ours.operators
         if not candidates:
-            node = sides.describe_node(operators, 0)
+            node = sides.describe_node(*operators.at(0))
             return f"no thread of the trace is like the one that begins with {node}"
         theirs = candidates[0]
         place = self._recorded_place(operators, theirs.operators)
         if len(self._main_rows):
             place = self._expected_place(operators.row, theirs.operators.row)
         i, j = ours.first_difference(theirs, ours.start_at(theirs, place) if place else None)
-        there = "has ended" if j is None else f"has {sides.describe_event(theirs.operators, j)}"
-        node = sides.describe_node(operators, i)
+        there = "has ended" if j is None else f"has {sides.describe_event(*theirs.operators.at(j))}"
+        node = sides.describe_node(*operators.at(i))
         return f"the first difference is at {node}, where the trace {there}"

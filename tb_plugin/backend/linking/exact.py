@@ -13,11 +13,11 @@ from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 
 class Order:
-    """A thread's operators without the profiler's own. Starts count only those that are left."""
+    """A thread's operators but for some names. Starts count only those that are left."""
 
-    def __init__(self, operators: Operators, bookkeeping: list[int]) -> None:
+    def __init__(self, operators: Operators, ignored: list[int]) -> None:
         self.operators = operators
-        is_kept = ~np.isin(operators.name, bookkeeping)
+        is_kept = ~np.isin(operators.name, ignored)
         self.kept = np.flatnonzero(is_kept | ~is_kept.any())
 
     def __len__(self) -> int:

@@ -54,6 +54,6 @@ def _measure(et_path: Path, trace_path: Path, cache: Cache) -> Likeness:
     def share(column: str) -> float:
         return float(np.isin(keys(sides.et, column), keys(sides.trace, column)).mean())
 
-    joined = link_by_id(sides, len(et.nodes.id))
+    joined = link_by_id(sides)
     by_id = joined.linked / sum(map(len, sides.et)) if joined else 0
     return Likeness(by_id, *map(share, ("sequence", "full_name", "shapes", "name")))

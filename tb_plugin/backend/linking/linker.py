@@ -1,8 +1,8 @@
 """Chooses the method, sums up the result, and keeps it in the cache."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tb_plugin.backend.analysis.columns import processes_of
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.linking.by_id import link_by_id
 from tb_plugin.backend.linking.by_order import link_by_order
+from tb_plugin.backend.linking.doubts import find_doubts
 from tb_plugin.backend.linking.durations import measure
 from tb_plugin.backend.linking.pairs import Pairs
 from tb_plugin.backend.linking.repeats import find_spread
@@ -22,16 +23,17 @@ from tb_plugin.backend.linking.result import (
     NodeLinks,
     Reason,
 )
-from tb_plugin.backend.linking.sides import Sides, read_sides
+from tb_plugin.backend.linking.sides import Operators, Sides, read_sides
+from tb_plugin.backend.linking.verdict import require_exact
 from tb_plugin.backend.model import GPU_WORK, is_kind
-from tb_plugin.backend.store.cache import Cache, OnProgress
+from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.execution_trace import ET_VERSION, StoredEt, open_et
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Array
 
 # Raise this whenever the same files would be linked differently.
-LINK_VERSION = 7
+LINK_VERSION = 8
 
 _NOTABLE_OVERHEAD = 1.1
 _SHORTEST_TIMED_NS = 5000  # whole microseconds say little of anything shorter
@@ -48,11 +50,9 @@ def link(
     *,
     annotation: str | None = None,
     exact: bool = False,
-    on_progress: OnProgress = lambda fraction: None,
 ) -> Linked:
     """Works once for each pair of files and options. A refusal is remembered too."""
-    et = open_et(et_path, cache, lambda read: on_progress(0.8 * read))
-    trace = cache.open(trace_path)
+    et, trace = open_et(et_path, cache), cache.open(trace_path)
 
     def write(out: ContainerWriter) -> None:
         try:
@@ -77,17 +77,15 @@ def _link(
     et: StoredEt, trace: StoredTrace, annotation: str | None, exact: bool
 ) -> tuple[NodeLinks, Kernels, Coverage]:
     sides = read_sides(et, trace)
-    if not sides.is_same_process:
-        _check_other_process(et, trace, sides, exact)
-    pairs = _pair(sides, len(et.nodes.id), annotation, exact)
-    is_known = np.zeros(len(sides.names), bool)
-    for thread in sides.trace:
-        is_known[thread.name] = True
-    for thread in sides.et:
-        is_absent = ~is_known[thread.name] & (pairs.reason[thread.row] != Reason.OUTSIDE)
-        pairs.reason[thread.row[is_absent]] = Reason.NAME_ABSENT
+    _check_ranks(et, trace, sides)
+    if exact and not sides.is_same_process:
+        _refuse_other_process(sides, annotation)
+    pairs = _pair(sides, annotation, exact)
+    _mark_absent_names(sides, pairs)
+    if exact:
+        require_exact(sides, pairs)
     links, kernels = measure(et.nodes, trace.events, pairs, find_spread(sides, pairs.event))
-    overhead = _overhead(links)
+    doubts = find_doubts(sides, pairs, et.facts, trace.facts.origin_ns)
     coverage = Coverage(
         operators=int(et.nodes.is_operator.sum()),
         linked=pairs.linked,
@@ -96,35 +94,47 @@ def _link(
         edit_distance=pairs.edit_distance,
         iterations=1 + int(links.others.max()),
         chosen_by=pairs.chosen_by,
-        is_same_process=sides.is_same_process,
-        overhead=overhead,
-        warnings=[*et.facts.warnings, *_warnings(et, sides, pairs, overhead)],
+        warnings=[*et.facts.warnings, *doubts, *pairs.warnings, *_warn_of_overhead(links)],
     )
     return links, kernels, coverage
 
 
-def _check_other_process(et: StoredEt, trace: StoredTrace, sides: Sides, exact: bool) -> None:
-    ranks = et.facts.rank, trace.facts.rank
-    if None not in ranks and ranks[0] != ranks[1]:
-        raise MismatchError(f"the execution trace is of rank {ranks[0]}, the trace of {ranks[1]}")
+def _check_ranks(et: StoredEt, trace: StoredTrace, sides: Sides) -> None:
+    """Whatever the process ids: ranks on different hosts can have the same."""
+    ours, theirs = et.facts.rank, trace.facts.rank
+    if theirs is None or ours == theirs:
+        return
+    if ours is not None:
+        raise MismatchError(f"the execution trace is of rank {ours}, the trace of {theirs}")
     work = np.flatnonzero(is_kind(trace.events.kind, GPU_WORK))
     gpus = [trace.processes[at].pid for at in np.unique(processes_of(trace, work))]
     is_elsewhere = et.facts.gpus and gpus and set(gpus).isdisjoint(map(str, et.facts.gpus))
-    if is_elsewhere and trace.facts.rank is not None and ranks[0] is None:
+    if is_elsewhere and not sides.is_same_process:
         raise MismatchError(
-            f"they are of different ranks: {_processes(et, sides)}; and the first uses GPU "
+            f"they are of different ranks: {sides.describe_processes()}; and the first uses GPU "
             f"{et.facts.gpus[0]}, the second GPU {gpus[0]}"
         )
-    if exact:
-        raise MismatchError(f"no exact match: {_processes(et, sides)}")
 
 
-def _pair(sides: Sides, nodes: int, annotation: str | None, exact: bool) -> Pairs:
-    by_id = link_by_id(sides, nodes)
+def _refuse_other_process(sides: Sides, annotation: str | None) -> NoReturn:
+    """Two processes never share an iteration. Where their operators differ too, it says where."""
+    processes = sides.describe_processes()
+    try:
+        link_by_order(sides, annotation, exact=True)
+    except MismatchError as error:
+        raise MismatchError(f"{error}; and {processes}") from None
+    raise MismatchError(
+        f"no exact match: {processes}. Their operators run in the same order, so they link "
+        "without --exact-match"
+    )
+
+
+def _pair(sides: Sides, annotation: str | None, exact: bool) -> Pairs:
+    by_id = link_by_id(sides)
     if by_id and 2 * by_id.linked >= sum(map(len, sides.et)):
         return by_id
     try:
-        by_order = link_by_order(sides, nodes, annotation, exact)
+        by_order = link_by_order(sides, annotation, exact)
     except MismatchError:
         if by_id and by_id.linked:
             return by_id
@@ -136,30 +146,26 @@ def _pair(sides: Sides, nodes: int, annotation: str | None, exact: bool) -> Pair
     return by_order
 
 
+def _mark_absent_names(sides: Sides, pairs: Pairs) -> None:
+    rows, names = Operators.joined(sides.et, "row", "name")
+    [known] = Operators.joined(sides.trace, "name")
+    is_absent = ~np.isin(names, known) & (pairs.reason[rows] != Reason.OUTSIDE)
+    pairs.reason[rows[is_absent]] = Reason.NAME_ABSENT
+
+
 def _count(column: Array, kinds: type[Method] | type[Reason]) -> dict[str, int]:
     counts = np.bincount(column, minlength=len(kinds))
     return {kind.label: int(counts[kind]) for kind in kinds if kind.label and counts[kind]}
 
 
-def _overhead(links: NodeLinks) -> float | None:
-    """The median over the operators, so that one wait for data does not decide it."""
+def _warn_of_overhead(links: NodeLinks) -> list[str]:
+    """By the median over the operators, so that one wait for data does not decide it."""
     is_counted = links.median_ns >= _SHORTEST_TIMED_NS
     ratios = links.host_total_ns[is_counted] / links.median_ns[is_counted]
-    return float(np.median(ratios)) if len(ratios) else None
-
-
-def _warnings(et: StoredEt, sides: Sides, pairs: Pairs, overhead: float | None) -> Iterator[str]:
-    if not sides.is_same_process:
-        yield f"These are the times of another run or rank: {_processes(et, sides)}."
-    yield from pairs.warnings
-    if overhead and overhead >= _NOTABLE_OVERHEAD:
-        yield (
-            f"Host times in the linked iteration are typically {overhead:.1f} times those of the "
-            "others. The execution trace's observer adds overhead to the iteration that it "
-            "records, so the medians are nearer to the usual times."
-        )
-
-
-def _processes(et: StoredEt, sides: Sides) -> str:
-    pids = ", ".join(sides.trace_pids[:4])
-    return f"the execution trace is of process {et.facts.pid}, the trace of {pids}"
+    if not len(ratios) or (overhead := np.median(ratios)) < _NOTABLE_OVERHEAD:
+        return []
+    return [
+        f"Host times in the linked iteration are typically {overhead:.1f} times those of the "
+        "others. The execution trace's observer adds overhead to the iteration that it "
+        "records, so the medians are nearer to the usual times."
+    ]

@@ -12,6 +12,8 @@ from tb_plugin.sampler.arrays import Ints
 GROUPS_NOTE = "## process_group:init ##"  # PyTorch adds it where an ET starts
 # Whether each file has these depends on when its recording started and stopped.
 BOOKKEEPING = ("ProfilerStep#*", GROUPS_NOTE)
+# These end on a thread of the backend's. The trace puts them there, and the ET on their caller's.
+ASYNCHRONOUS = ("gloo:", "mpi:")
 
 _ITERATION_NUMBER = re.compile(
     r"((?:ProfilerStep|(?<![a-z])(?:step|iter|iteration))[ #_:=]*)[0-9]+(?![0-9a-z])", re.IGNORECASE

@@ -19,7 +19,7 @@ _MOST_STRANGERS = 16  # traces of other processes that are worth reading for one
 _LEAST_NAMES_SHARED = 0.9  # with such a trace
 _RANK_IN_NAME = re.compile(r"(?<![a-z])rank[-_]?([0-9]{1,9})(?![0-9])", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,5})$")
-_FILE_TYPE = re.compile(r"(\.(json|gz|zstd?|xz|bz2))+$")
+_FILE_TYPE = re.compile(r"(\.(json|gz|zstd?|xz|bz2))+$", re.IGNORECASE)
 _SUFFIXES = re.compile(r"([-_.](et|eg|pt|trace|kineto|json|gz|zstd?|xz|bz2))+$")
 
 
@@ -114,8 +114,13 @@ class Pairer:
 def find_execution_traces(folders: Iterable[Path]) -> list[Path]:
     """Without the copies that `tbtrace link` has left beside their originals."""
     found = find_files(folders, looks_like_execution_trace)
-    copies = {path.with_name(f"{_FILE_TYPE.sub('', path.name)}_plus.json") for path in found}
-    return sorted(set(found) - copies, key=lambda path: natural_key(str(path)))
+    originals = set(found) - set(map(linked_copy_of, found))
+    return sorted(originals, key=lambda path: natural_key(str(path)))
+
+
+def linked_copy_of(et: Path) -> Path:
+    """Where `tbtrace link` writes by default."""
+    return et.with_name(f"{_FILE_TYPE.sub('', et.name)}_plus.json")
 
 
 def are_neighbours(one: Path, other: Path) -> bool:

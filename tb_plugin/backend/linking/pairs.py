@@ -27,5 +27,9 @@ class Pairs:
     def linked(self) -> int:
         return int(np.count_nonzero(self.event != NO_ROW))
 
+    @property
+    def linked_events(self) -> Ints:
+        return self.event.compress(self.event != NO_ROW)
+
     def add(self, rows: Ints, events: Ints, method: Method) -> None:
         self.event[rows], self.method[rows], self.reason[rows] = events, method, Reason.NONE

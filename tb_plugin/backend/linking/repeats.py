@@ -36,7 +36,7 @@ class _Stretch(NamedTuple):
 def find_spread(sides: Sides, event: Ints) -> Spread:
     """An iteration counts if its longest thread runs the same names as the linked one."""
     spread = Spread(np.zeros(len(event), np.int32), *np.full((3, len(event)), UNKNOWN))
-    once = [at for at, name in enumerate(sides.names) if name == GROUPS_NOTE]
+    once = sides.names_like(GROUPS_NOTE)
     sides = replace(sides, trace=[each.only(~np.isin(each.name, once)) for each in sides.trace])
     if not (stretches := _stretches(sides, event)):
         return spread

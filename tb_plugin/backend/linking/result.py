@@ -18,6 +18,9 @@ class Method(IntEnum):
         return None if self is Method.NONE else self.name.lower()
 
 
+METHOD_PHRASES = {"id": "by id", "exact": "by exact order", "approximate": "approximately"}
+
+
 class Reason(IntEnum):
     """Why an operator is unlinked."""
 
@@ -89,8 +92,6 @@ class Coverage:
     edit_distance: int | None  # operators left over on both sides; None unless approximate
     iterations: int  # how many of the trace's fit, the linked one included
     chosen_by: str  # what singled out the linked iteration
-    is_same_process: bool
-    overhead: float | None  # the linked host time over the other iterations' median
     warnings: list[str]  # those of reading the ET come first
 
 

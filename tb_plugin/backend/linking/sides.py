@@ -35,10 +35,14 @@ class Operators:
     full_name: Ints
     shapes: Ints  # 0 where they were not recorded
     sequence: Ints  # -1 where there is none
-    rf_id: Ints  # 0 where there is none
+    rf_id: Ints  # positive, or 0; -1 in a trace that has no such ids
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def at(self, position: int) -> tuple[int, int]:
+        """The row and the full name of one."""
+        return int(self.row[position]), int(self.full_name[position])
 
     def only(self, is_kept: Bools) -> "Operators":
         """The children of those that are left out move up."""
@@ -79,20 +83,30 @@ class Sides:
     trace: list[Operators]  # those of the ET's process, if the trace has it
     events: Events
     names: list[str]  # what the numbers in `name` and `full_name` stand for
-    is_same_process: bool
+    et_pid: int | None
     trace_pids: list[str]
     node_ids: Ints
+
+    @property
+    def is_same_process(self) -> bool:
+        return str(self.et_pid) in self.trace_pids
+
+    def names_like(self, *beginnings: str) -> list[int]:
+        return [at for at, name in enumerate(self.names) if name.startswith(beginnings)]
 
     def span_ns(self, rows: Ints) -> tuple[int, int]:
         start_ns = self.events.start_ns[rows]
         return int(start_ns.min()), int((start_ns + self.events.duration_ns[rows]).max())
 
-    def describe_node(self, thread: Operators, at: int) -> str:
-        return f"node {self.node_ids[thread.row[at]]}, {self.names[thread.full_name[at]]!r}"
+    def describe_processes(self) -> str:
+        ours = "an unknown process" if self.et_pid is None else f"process {self.et_pid}"
+        return f"the execution trace is of {ours}, the trace of {', '.join(self.trace_pids[:4])}"
 
-    def describe_event(self, thread: Operators, at: int) -> str:
-        start_us = self.events.start_ns[thread.row[at]] / 1000
-        return f"{self.names[thread.full_name[at]]!r} at {start_us:,.3f} us"
+    def describe_node(self, row: int, full_name: int) -> str:
+        return f"node {self.node_ids[row]}, {self.names[full_name]!r}"
+
+    def describe_event(self, row: int, full_name: int) -> str:
+        return f"{self.names[full_name]!r} at {self.events.start_ns[row] / 1000:,.3f} us"
 
 
 def as_text(names: Ints) -> str:
@@ -118,7 +132,7 @@ def read_sides(et: StoredEt, trace: StoredTrace) -> Sides:
         trace_threads,
         trace.events,
         names.texts(),
-        bool(own),
+        et.facts.pid,
         [*pids.values()],
         et.nodes.id,
     )
@@ -140,7 +154,7 @@ def _trace_threads(
         full_name=names.number(texts)[code],
         shapes=shapes.number(map(tensor_shapes, dimensions.values))[dimensions.code[order]],
         sequence=np.maximum(args.integers[SEQUENCE_NUMBER][order], -1),
-        rf_id=np.maximum(args.integers[RECORD_FUNCTION][order], 0),
+        rf_id=np.maximum(args.integers[RECORD_FUNCTION][order], -1),
     )
     return _split(operators, events.thread[rows])
 

@@ -1,7 +1,8 @@
-"""The last steps of linking by order: what ran on other threads, and whether to trust the whole."""
+"""The last steps of linking: what ran on other threads, and whether to trust the whole."""
 
 import numpy as np
 
+from tb_plugin.backend.linking.names import ASYNCHRONOUS, BOOKKEEPING
 from tb_plugin.backend.linking.pairs import Pairs
 from tb_plugin.backend.linking.result import Method, MismatchError, Reason
 from tb_plugin.backend.linking.sides import Operators, Sides
@@ -16,11 +17,12 @@ def link_strays(sides: Sides, pairs: Pairs, free: list[Operators]) -> None:
 
     Those of one name pair in order, if the iteration has as many as the ET.
     """
-    linked = pairs.event[pairs.event != NO_ROW]
-    if not free or not len(linked):
+    if not free or not pairs.linked:
         return
+    is_exact = not (pairs.method == Method.APPROXIMATE).any()
+    exact_names = sides.names_like(*ASYNCHRONOUS) if is_exact else []
     start_ns = sides.events.start_ns
-    first_ns, last_ns = sides.span_ns(linked)
+    first_ns, last_ns = sides.span_ns(pairs.linked_events)
     rows, names = Operators.joined(sides.et, "row", "name")
     events, event_names = Operators.joined(free, "row", "name")
     is_during = (start_ns[events] >= first_ns) & (start_ns[events] <= last_ns)
@@ -29,23 +31,26 @@ def link_strays(sides: Sides, pairs: Pairs, free: list[Operators]) -> None:
     for name in np.intersect1d(unlinked, event_names[is_during]):
         ours, theirs = np.sort(rows[names == name]), events[is_during & (event_names == name)]
         if len(ours) == len(theirs):
-            pairs.add(ours, theirs[np.argsort(start_ns[theirs])], Method.APPROXIMATE)
+            method = Method.EXACT if name in exact_names else Method.APPROXIMATE
+            pairs.add(ours, theirs[np.argsort(start_ns[theirs])], method)
 
 
-def is_other_iteration(sides: Sides, pairs: Pairs) -> bool:
-    sequence_of_event = np.full(len(sides.events.kind) + 1, -1)
-    events, event_sequences = Operators.joined(sides.trace, "row", "sequence")
-    sequence_of_event[events] = event_sequences
-    rows, ours = Operators.joined(sides.et, "row", "sequence")
-    theirs = sequence_of_event[pairs.event[rows]]
-    is_known = (ours >= 0) & (theirs >= 0)
-    return bool(2 * np.sum(is_known & (ours != theirs)) > is_known.sum())
+def require_exact(sides: Sides, pairs: Pairs) -> None:
+    """Fails at the first operator that is linked neither by id nor by exact order."""
+    rows, names, full_names = Operators.joined(sides.et, "row", "name", "full_name")
+    is_loose = ~np.isin(pairs.method[rows], (Method.ID, Method.EXACT))
+    loose = np.flatnonzero(is_loose & ~np.isin(names, sides.names_like(*BOOKKEEPING)))
+    if len(loose):
+        first = loose[rows[loose].argmin()]
+        node = sides.describe_node(rows[first], full_names[first])
+        why = Reason(pairs.reason[rows[first]]).label or "the trace has it on another thread"
+        raise MismatchError(f"no exact match: the first difference is at {node}: {why}")
 
 
 def judge(sides: Sides, pairs: Pairs) -> None:
     """Finds the edit distance, and refuses files that have too little in common."""
     is_used = np.zeros(len(sides.events.kind), bool)
-    is_used[pairs.event[pairs.event != NO_ROW]] = True
+    is_used[pairs.linked_events] = True
     passed_over = 0
     for thread in sides.trace:
         if len(used := np.flatnonzero(is_used[thread.row])):

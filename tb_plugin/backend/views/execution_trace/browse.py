@@ -55,9 +55,8 @@ def search(pair: Pair, text: str) -> Ints:
     for word in re.sub(r",\s*", ",", text.casefold()).split()[:_MOST_WORDS]:
         spaced, is_here = word.replace(",", ", "), np.zeros(len(nodes.id), bool)
         for texts, column in pair.coded_labels.values():
-            is_here |= np.array([word in t or spaced in t for t in map(str.casefold, texts)])[
-                column
-            ]
+            has_word = [word in each or spaced in each for each in map(str.casefold, texts)]
+            is_here |= np.array(has_word)[column]
         if word.isascii() and word.isdecimal() and len(word) < 19:
             is_here |= nodes.id == int(word)
         is_found &= is_here

@@ -12,6 +12,7 @@ from tb_plugin.backend.linking.graph import MEASURES
 from tb_plugin.backend.linking.likeness import compare
 from tb_plugin.backend.linking.pair import Pair
 from tb_plugin.backend.linking.pairing import Pairer, find_execution_traces, identify
+from tb_plugin.backend.linking.result import METHOD_PHRASES
 from tb_plugin.backend.views.common import say_count
 from tb_plugin.backend.views.options import RANK_OPTION, Option, flag, one_of
 from tb_plugin.backend.views.run import Run, RunTrace
@@ -70,9 +71,13 @@ def say_coverage(pair: Pair) -> list[str]:
     if pair.linked is None:
         return [f"{say_count(int(pair.et.nodes.is_operator.sum()), 'operator')}, without times."]
     coverage = pair.linked.coverage
-    phrases = {"id": "by id", "exact": "by exact order", "approximate": "approximately"}
-    counts = coverage.by_method.items()
-    how = ", ".join(f"{f'{count:,} ' * (len(counts) > 1)}{phrases[m]}" for m, count in counts)
+    said_methods = [
+        METHOD_PHRASES[method]
+        if count == coverage.linked
+        else f"{count:,} {METHOD_PHRASES[method]}"
+        for method, count in coverage.by_method.items()
+    ]
+    how = ", ".join(said_methods)
     share = "All" if coverage.linked == coverage.operators else f"{coverage.linked:,} of"
     said = [f"{share} {say_count(coverage.operators, 'operator')} linked {how}."]
     if coverage.edit_distance is not None:
