@@ -1,3 +1,4 @@
+import json
 import random
 
 import networkx as nx
@@ -94,6 +95,17 @@ def test_sparse_tensors_tie_operators_and_empty_or_undefined_ones_do_not(edges):
     undefined = Tensor(3, 0, (), "Tensor(nullptr (uninitialized))")
     made = Call("make", (), (sparse, empty, undefined))
     assert edges(made, Call("a", (sparse,)), Call("b", (empty, undefined))) == {"make > a"}
+
+
+def test_an_observer_that_starts_and_stops_within_steps_leaves_them_apart(tmp_path):
+    chain = [Call("aten::load", (), (A,)), Call("aten::use", (A,))]
+    steps = [group(f"ProfilerStep#{n}", *chain) for n in "23"]
+    et = write_et(tmp_path / "et.json", chain + steps)
+    document = json.loads(et.read_text())
+    document["nodes"] = [node for node in document["nodes"] if node["name"] != "ProfilerStep#3"]
+    et.write_text(json.dumps(document))
+    assert list(tb_plugin.dependency_graph(et).edges) == [(6, 7)]
+    assert list(tb_plugin.dependency_graph(et, step=3).edges) == [(9, 10)]
 
 
 def test_each_step_has_a_graph_of_its_own(tmp_path):

@@ -37,6 +37,21 @@ def walk(forest):
         yield from walk(each.children)
 
 
+def iteration(own_us=2, first_sequence=None):
+    """Five operators, which each take `own_us` themselves."""
+    forest = [op("load"), op("linear", op("addmm")), op("relu"), op("update")]
+    for number, each in enumerate(walk(forest)):
+        each.own_us = own_us
+        each.sequence = -1 if first_sequence is None else first_sequence + number
+    return forest
+
+
+def with_ids(forest, first=1):
+    for rf_id, each in enumerate(walk(forest), first):
+        each.rf_id = rf_id
+    return forest
+
+
 def node(id_, name, parent, is_flat=False, shapes=None, **attributes):
     defaults = {"rf_id": 0, "fw_parent": 0, "seq_id": -1, "scope": 0, "tid": 1, "fw_tid": 0}
     attributes = defaults | {"op_schema": ""} | attributes

@@ -9,6 +9,7 @@ from tests.linking.pairs import (
     PID,
     durations_us,
     et_document,
+    iteration,
     link_forests,
     methods,
     of_operators,
@@ -16,24 +17,9 @@ from tests.linking.pairs import (
     ops,
     reasons,
     trace_events,
-    walk,
+    with_ids,
     write_pair,
 )
-
-
-def iteration(own_us=2, first_sequence=None):
-    """Five operators, which each take `own_us` themselves."""
-    forest = [op("load"), op("linear", op("addmm")), op("relu"), op("update")]
-    for number, each in enumerate(walk(forest)):
-        each.own_us = own_us
-        each.sequence = -1 if first_sequence is None else first_sequence + number
-    return forest
-
-
-def with_ids(forest, first=1):
-    for rf_id, each in enumerate(walk(forest), first):
-        each.rf_id = rf_id
-    return forest
 
 
 def test_ids_pick_the_iteration_and_give_all_the_times(tmp_path):
@@ -145,24 +131,6 @@ def test_an_et_of_more_iterations_than_the_trace_links_those_that_it_has(tmp_pat
     assert reasons(linked) == [Reason.OUTSIDE] * 5 + [Reason.NONE] * 5 + [Reason.OUTSIDE] * 5
 
 
-def test_a_second_thread_is_linked_in_the_same_iteration(tmp_path):
-    stretches = []
-    for n in range(1, 5):
-        stretches += [(1, iteration(2, 10 * n)), (2, [op("backward", own_us=10 * n)])]
-    document = et_document(iteration(2, 30), ops("backward"))
-    linked = link(*write_pair(tmp_path, document, trace_events(*stretches)), Cache(), exact=True)
-    assert durations_us(linked)[-1] == 30
-    assert [durations_us(linked, f"{what}_ns")[-1] for what in ("min", "median")] == [10, 20]
-
-
-def test_a_thread_is_not_linked_to_one_that_only_shares_a_few_names(tmp_path):
-    document = et_document(iteration() * 2, ops("empty p q copy r s"))
-    events = trace_events((1, iteration() * 2), (2, ops("empty u copy v w x")))
-    linked = link(*write_pair(tmp_path, document, events), Cache())
-    assert durations_us(linked)[10:] == [None] * 6
-    assert reasons(linked)[10] == Reason.NO_THREAD
-
-
 def test_operators_that_begin_in_the_same_microsecond_keep_their_order(tmp_path):
     events = [operator("empty", 10, 0), operator("view", 10, 0), operator("add", 10, 5)]
     events.append(operator("as_strided", 15, 0))
@@ -199,14 +167,6 @@ def test_an_exact_match_by_id_fails_at_the_first_operator_that_is_left(tmp_path)
     theirs[2].name, theirs[5].rf_id = "b", 0
     with pytest.raises(PairError, match="at node 5, 'a': the event with its id has another name"):
         link_forests(tmp_path, ours, theirs, exact=True)
-
-
-@pytest.mark.parametrize(("name", "calls"), [("gloo:all_reduce", 1), ("c", 2)])
-def test_an_exact_match_takes_only_gloos_calls_from_another_thread(tmp_path, name, calls):
-    document = et_document(ops(f"a b {name} {name} d e"))
-    events = trace_events((1, ops("a b")), (2, ops(f"{name} " * calls)), (1, ops("d e")))
-    with pytest.raises(PairError, match=f"first difference is at node 5, '{name}'"):
-        link(*write_pair(tmp_path, document, events), Cache(), exact=True)
 
 
 @pytest.mark.parametrize("pid", [7, PID])

@@ -1,6 +1,7 @@
 """Links without ids, a thread at a time. The longest finds the iteration, and the rest follow."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,24 @@ from tb_plugin.backend.linking.verdict import LEAST_LINKED, judge, link_strays
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 
 _LEAST_SHARED = 0.25  # of a thread's operators, by name, for another to be its counterpart
+
+
+class _Likeness(NamedTuple):
+    """Of a thread of the trace to one of the ET. The stronger evidence sorts first."""
+
+    shared_names: int
+    shared_shapes: int
+    purity: float  # the share of its operators whose names the ET's thread has
+    earliness_ns: int  # like threads of the ET take their turns in the order they began
+
+
+class _Fit(NamedTuple):
+    """Where a thread of the trace runs the very names of one of the ET's."""
+
+    theirs: Order
+    starts: Ints  # those with the most of its shapes
+    is_narrowed: bool  # whether shapes ruled out others
+    rank: tuple[int, int]  # the least is best: by shapes, and then by time
 
 
 def link_by_order(sides: Sides, annotation: str | None, exact: bool) -> Pairs:
@@ -41,6 +60,7 @@ class _Threads:
         self._unordered = sides.names_like(*BOOKKEEPING, *ASYNCHRONOUS)
         self._free = [Order(thread, self._unordered) for thread in sides.trace]
         self._main_rows = np.empty(0, np.int64)  # the linked nodes of the longest thread
+        self._period_ns = 0  # the longest from one of its exact repeats to the next
 
     @property
     def free(self) -> list[Operators]:
@@ -56,6 +76,8 @@ class _Threads:
             method = Method.EXACT if self._sides.is_same_process else Method.APPROXIMATE
             self._pairs.reason[operators.row] = Reason.NO_COUNTERPART
             self._add(operators, theirs, ours.partners(theirs, start), method)
+            if is_main and len(repeats_ns := self._order_ns(theirs)[ours.starts_in(theirs)]) > 1:
+                self._period_ns = int(np.diff(repeats_ns).max())
         elif self._exact and not np.isin(operators.name, self._unordered).all():
             raise MismatchError(f"no exact match: {self._first_difference(ours, candidates)}")
         elif candidates:
@@ -67,19 +89,23 @@ class _Threads:
         """The free threads that share names with ours, the most alike first."""
         names, counts = np.unique(ours.name, return_counts=True)
 
-        def likeness(theirs: Order) -> tuple[float, float]:
-            """How many of ours could pair by name, and the share of theirs with our names."""
-            their_counts = np.bincount(theirs.operators.name, minlength=names[-1] + 1)[names]
-            shared = np.minimum(counts, their_counts).sum()
-            return shared, their_counts.sum() / len(theirs.operators)
+        def likeness(order: Order) -> _Likeness:
+            theirs = order.operators
+            their_counts = np.bincount(theirs.name, minlength=names[-1] + 1)[names]
+            return _Likeness(
+                shared_names=np.minimum(counts, their_counts).sum(),
+                shared_shapes=np.isin(ours.shapes, theirs.shapes).sum(),
+                purity=their_counts.sum() / len(theirs),
+                earliness_ns=-self._start_ns(theirs.row[:1])[0],
+            )
 
         scores = {order: likeness(order) for order in self._free}
         alike = [
             order
-            for order, (shared, _) in scores.items()
-            if shared >= _LEAST_SHARED * min(len(ours), len(order.operators))
+            for order, score in scores.items()
+            if score.shared_names >= _LEAST_SHARED * min(len(ours), len(order.operators))
         ]
-        return sorted(alike, key=scores.__getitem__)[::-1]
+        return sorted(alike, key=scores.__getitem__, reverse=True)
 
     def _find_main(self, ours: Order, candidates: list[Order]) -> tuple[Order, int] | None:
         """An exact match. A thread with the recorded iteration becomes the first candidate."""
@@ -89,37 +115,43 @@ class _Threads:
                 start = ours.nearest_start(theirs, ours.start_at(theirs, place), reach=0)
                 candidates.insert(0, theirs)
                 return None if start is None else (theirs, start)
-        for theirs in candidates:
-            if len(starts := ours.starts_in(theirs)):
-                return theirs, self._choose(ours, theirs, starts)
-        return None
+        fits = [fit for theirs in candidates if (fit := self._fit(ours, theirs))]
+        return self._choose(ours, min(fits, key=lambda fit: fit.rank)) if fits else None
 
-    def _choose(self, ours: Order, theirs: Order, starts: Ints) -> int:
-        """Among iterations that fit equally by name, with no number to tell which was recorded."""
-        shapes = theirs.operators.shapes[theirs.kept[starts[:, None] + np.arange(len(ours))]]
-        agreeing = (shapes == ours.operators.shapes[ours.kept]).sum(axis=1)
+    def _fit(self, ours: Order, theirs: Order) -> _Fit | None:
+        if not len(starts := ours.starts_in(theirs)):
+            return None
+        agreeing = ours.agreeing_shapes(theirs, starts)
         best = starts[agreeing == agreeing.max()]
-        self._pairs.chosen_by = "order" if len(starts) == 1 else "shapes"
+        first_ns = self._order_ns(theirs)[best[0]]
+        return _Fit(theirs, best, len(best) < len(starts), rank=(-agreeing.max(), first_ns))
+
+    def _choose(self, ours: Order, fit: _Fit) -> tuple[Order, int]:
+        """Among iterations that fit equally by name, with no number to tell which was recorded."""
+        best = fit.starts
+        self._pairs.chosen_by = "shapes" if fit.is_narrowed else "order"
         if len(best) > 1:
             self._pairs.chosen_by = "typical length"
             self._pairs.warnings.append(
                 f"{len(best):,} iterations of the trace fit, and nothing shows that one of them is "
                 "the execution trace's own. The one of median length is linked."
             )
-        return places.typical(best, len(ours), self._start_ns(theirs.operators.row[theirs.kept]))
+        return fit.theirs, places.typical(best, len(ours), self._order_ns(fit.theirs))
 
     def _follow(self, ours: Order, candidates: list[Order]) -> tuple[Order, int] | None:
-        """The exact match that runs nearest to where the longest thread leads one to expect it."""
-        found = []
+        """The exact match with our shapes that runs nearest to where the longest thread leads."""
+        ranks: dict[tuple[Order, int], tuple[int, int]] = {}
         for theirs in candidates:
             expected = self._expected_place(ours.operators.row, theirs.operators.row)
             start = ours.nearest_start(theirs, ours.start_at(theirs, expected), len(ours) // 2)
-            if start is not None:
-                rows = theirs.operators.row[theirs.kept[start : start + len(ours)]]
-                if self._is_alongside(rows):
-                    meeting_ns = self._meeting(ours.operators.row)[1]
-                    found.append((abs(self._start_ns(rows)[0] - meeting_ns), theirs, start))
-        return min(found, key=lambda each: each[0])[1:] if found else None
+            if start is None:
+                continue
+            rows = theirs.operators.row[theirs.kept[start : start + len(ours)]]
+            if self._is_alongside(rows):
+                [agreeing] = ours.agreeing_shapes(theirs, np.array([start]))
+                _, meeting_ns = self._meeting(ours.operators.row)
+                ranks[theirs, start] = -agreeing, abs(self._start_ns(rows)[0] - meeting_ns)
+        return min(ranks, key=ranks.__getitem__, default=None)
 
     def _approximate(self, ours: Operators, theirs: Order, is_main: bool) -> None:
         compared = ours
@@ -165,23 +197,25 @@ class _Threads:
         start_ns = self._start_ns(their_rows)
         if our_rows[0] > self._main_rows[-1] or our_rows[-1] < self._main_rows[0]:
             # In an ET that was renumbered thread by thread, ids do not tell when threads meet.
-            first, stop = np.searchsorted(start_ns, self._main_span_ns())
+            main_span_ns = self._sides.span_ns(self._pairs.event[self._main_rows])
+            first, stop = np.searchsorted(start_ns, main_span_ns)
             if 2 * (stop - first) >= len(our_rows):
                 return Place.at(first, "time")
         theirs = np.searchsorted(start_ns, [time_ns])
         return Place(np.searchsorted(our_rows, [row]), theirs, "time")
 
     def _is_alongside(self, their_rows: Ints) -> bool:
-        """Whether they come within the longest thread's own length of it."""
-        first_ns, last_ns = self._main_span_ns()
-        start_ns, span_ns = self._start_ns(their_rows), last_ns - first_ns
-        return bool(((start_ns >= first_ns - span_ns) & (start_ns <= last_ns + span_ns)).any())
-
-    def _main_span_ns(self) -> tuple[int, int]:
-        return self._sides.span_ns(self._pairs.event[self._main_rows])
+        """Whether they come within an iteration's length of what is linked so far."""
+        first_ns, last_ns = self._sides.span_ns(self._pairs.linked_events)
+        span_ns, start_ns = last_ns - first_ns, self._start_ns(their_rows)
+        reach_ns = max(span_ns, self._period_ns - span_ns)
+        return bool(((start_ns >= first_ns - reach_ns) & (start_ns <= last_ns + reach_ns)).any())
 
     def _start_ns(self, rows: Ints) -> Ints:
         return self._sides.events.start_ns[rows]
+
+    def _order_ns(self, order: Order) -> Ints:
+        return self._start_ns(order.operators.row[order.kept])
 
     def _add(self, ours: Operators, theirs: Order, partner: Ints, method: Method) -> None:
         is_linked = partner != NO_ROW

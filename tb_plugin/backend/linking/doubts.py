@@ -3,12 +3,14 @@
 A process id proves little: a process runs many iterations, and containers hand out the same ids.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
 import numpy as np
 
 from tb_plugin.backend.linking.pairs import Pairs
+from tb_plugin.backend.linking.result import Method
 from tb_plugin.backend.linking.sides import Operators, Sides
 from tb_plugin.backend.readers.execution_trace.model import EtFacts
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
@@ -36,6 +38,21 @@ def find_doubts(sides: Sides, pairs: Pairs, facts: EtFacts, origin_ns: int) -> I
     ours, theirs = _linked_values(sides, pairs, "shapes")
     if differing := np.count_nonzero((theirs > 0) & (ours != theirs)):
         yield f"Linked operators whose inputs have other shapes in the trace: {differing:,}."
+    if twins := _count_twin_threads(sides, pairs, has_shapes=bool(theirs.any())):
+        yield (
+            f"{twins:,} threads run the same operators as another. Without ids, they are paired "
+            "by when they began, and may have each other's times."
+        )
+
+
+def _count_twin_threads(sides: Sides, pairs: Pairs, has_shapes: bool) -> int:
+    by_order = (Method.EXACT, Method.APPROXIMATE)
+    alike = Counter(
+        (thread.text, thread.shapes.tobytes() if has_shapes else None)
+        for thread in sides.et
+        if np.isin(pairs.method[thread.row], by_order).any()
+    )
+    return sum(count for count in alike.values() if count > 1)
 
 
 def _differing_numbers(sides: Sides, pairs: Pairs) -> str | None:

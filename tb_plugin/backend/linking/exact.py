@@ -30,6 +30,12 @@ class Order:
     def starts_in(self, theirs: "Order") -> Ints:
         return np.array(occurrences(self.text, theirs.text, 0, len(theirs)), np.int64)
 
+    def agreeing_shapes(self, theirs: "Order", starts: Ints) -> Ints:
+        """For each start, how many of ours have the shapes of their partners."""
+        shapes = theirs.operators.shapes[theirs.kept[starts[:, None] + np.arange(len(self))]]
+        agreeing: Ints = (shapes == self.operators.shapes[self.kept]).sum(axis=1)
+        return agreeing
+
     def start_at(self, theirs: "Order", place: Place) -> int:
         """Where ours would begin, going by the first point of `place`."""
         return int(

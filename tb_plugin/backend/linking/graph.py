@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import orjson
 
 from tb_plugin.backend.analysis.columns import UNKNOWN
 from tb_plugin.backend.linking.dependencies import find_dependencies, find_operators
 from tb_plugin.backend.linking.result import NodeLinks
+from tb_plugin.backend.readers.execution_trace import schemas
 from tb_plugin.backend.store.execution_trace import StoredEt
 from tb_plugin.sampler.arrays import NO_ROW, Array, Bools, Ints
 
@@ -69,9 +71,24 @@ def _find_steps(et: StoredEt) -> Ints:
     """By order and not by nesting, since the backward pass has a thread of its own."""
     found = (_STEP_NAME.fullmatch(text) for text in et.all_strings)
     number = np.array([int(each[1]) if each else UNKNOWN for each in found])[et.nodes.name]
+    if (unwritten := _unwritten_step(et, number)) is not None:
+        number[unwritten] = number.max() + 1
     last_begun = np.maximum.accumulate(np.where(number == UNKNOWN, NO_ROW, np.arange(len(number))))
     step: Ints = np.append(number, UNKNOWN)[last_begun]
     return step
+
+
+def _unwritten_step(et: StoredEt, number: Ints) -> int | None:
+    """The first row in a last step that has no node, since the observer stopped before its end."""
+    if not len(marks := np.flatnonzero(number != UNKNOWN)):
+        return None
+    nodes, last = et.nodes, marks[-1]
+    is_beside = (nodes.parent == nodes.parent[last]) & (nodes.thread == nodes.thread[last])
+    later = last + 1 + np.flatnonzero(is_beside[last + 1 :])[:1]
+    for row, text in zip(later.tolist(), et.texts_of(later), strict=True):
+        if et.row_of(schemas.parent_id(orjson.loads(text))) is None:
+            return int(row)
+    return None
 
 
 def _longest_paths(graph: Graph, weights: Ints) -> list[int]:

@@ -17,7 +17,7 @@ from tb_plugin.backend.store.execution_trace import ET_VERSION, open_et
 from tb_plugin.sampler.arrays import Array, Ints
 
 # Raise this whenever the outline or the graph of the same files would differ.
-PAIR_VERSION = 2
+PAIR_VERSION = 3
 
 
 class Pair:
@@ -67,7 +67,8 @@ class Pair:
         steps, sizes = np.unique(self.graph.step[self.graph.operator >= 0], return_counts=True)
         if not len(steps):
             return [UNKNOWN]
-        usual = int(steps[np.argmax(sizes >= 0.9 * sizes.max())])
+        whole = steps[sizes >= 0.9 * sizes.max()].tolist()
+        usual = next((step for step in whole if step != UNKNOWN), UNKNOWN)
         return [usual, *(step for step in steps.tolist() if step not in (usual, UNKNOWN))]
 
     def choose_step(self, step: int | None) -> int:

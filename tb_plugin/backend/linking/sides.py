@@ -79,7 +79,7 @@ class Operators:
 
 @dataclass(frozen=True)
 class Sides:
-    et: list[Operators]  # the longest first
+    et: list[Operators]  # the longest first, and of equals the first to begin
     trace: list[Operators]  # those of the ET's process, if the trace has it
     events: Events
     names: list[str]  # what the numbers in `name` and `full_name` stand for
@@ -124,7 +124,7 @@ def read_sides(et: StoredEt, trace: StoredTrace) -> Sides:
     rows = rows[np.isin(process, own)] if own else rows
     names, shapes = Vocabulary(), Vocabulary()
     trace_threads = _trace_threads(trace, rows, names, shapes)
-    et_threads = sorted(_et_threads(et, names, shapes), key=len, reverse=True)
+    et_threads = sorted(_et_threads(et, names, shapes), key=lambda each: (-len(each), each.row[0]))
     if len(names) > 0x10FFFF:
         raise MismatchError("they have over a million distinct names")
     return Sides(
