@@ -1,4 +1,3 @@
-from contextlib import suppress
 from urllib.parse import urlencode
 
 import networkx as nx
@@ -128,9 +127,12 @@ def test_a_cache_too_small_for_a_pair_is_reported_and_not_tried_for_ever(tmp_pat
     monkeypatch.setenv("TBTRACE_CACHE_LIMIT_GB", "0.000000001")
     et, linker = write_et(tmp_path / "host.json", DIAMOND), Linker(Cache())
 
-    def is_open():
-        with suppress(UnfinishedError):
-            return linker.pair(et, None)
+    def keep_asking():
+        for _ in range(10):
+            try:
+                linker.pair(et, None)
+            except UnfinishedError as unfinished:  # until the worker ends, it has evicted nothing
+                wait_for(lambda key=unfinished.job.key: not linker.job(key), timeout_s=200)
 
     with pytest.raises(TraceError, match="Raise TBTRACE_CACHE_LIMIT_GB"):
-        wait_for(is_open, timeout_s=200)
+        keep_asking()
