@@ -12,6 +12,9 @@ export class NotReady extends Error {
   }
 }
 
+/** The parameters do not fit the trace, so asking again would not help. */
+export class Refused extends Error {}
+
 /** @param {string} route @param {Parameters} parameters */
 export function routeUrl(route, parameters) {
   const url = new URL(`../${route}`, import.meta.url);
@@ -35,6 +38,7 @@ export async function get(route, parameters, signal) {
   const body = await reply.json();
   signal?.throwIfAborted();
   if (reply.status === 200) return body;
+  if (reply.status === 400) throw new Refused(body.error);
   throw "state" in body ? new NotReady(body) : new Error(body.error);
 }
 

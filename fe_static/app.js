@@ -2,12 +2,13 @@
 
 import { get, messageOf, sleep } from "./api.js";
 import { element, fill, message } from "./dom.js";
+import { sentenceCase } from "./format.js";
 import { followReloadButton, isOnScreen, readUrlState, writeUrlState } from "./host.js";
-import { followNavigation, TIMELINE } from "./navigation.js";
+import { followNavigation, navigate, TIMELINE } from "./navigation.js";
 import { Toolbar } from "./toolbar.js";
 import { TraceView } from "./trace.js";
 import { Page } from "./views/page.js";
-import { PAGES } from "./views/pages.js";
+import { firstView, PAGES } from "./views/pages.js";
 
 /** @import {Place, Run, RunsReply, TraceEntry} from "./types.js" */
 
@@ -19,7 +20,6 @@ import { PAGES } from "./views/pages.js";
  */
 
 const POLL_MS = 2000;
-const FIRST_VIEW = "overview";
 
 export class App {
   #toolbar = new Toolbar();
@@ -81,8 +81,7 @@ export class App {
     const { runs, scanning, logdirs } = this.#known;
     const { run, trace } = locate(runs);
     const named = readUrlState("view") ?? "";
-    const usual = trace || !run ? FIRST_VIEW : (run.first_view ?? "plan");
-    const view = named === TIMELINE || Object.hasOwn(PAGES, named) ? named : usual;
+    const view = named === TIMELINE || Object.hasOwn(PAGES, named) ? named : firstView(run);
     if (run && isOnScreen()) writeUrlState({ run: run.name, trace: trace?.id ?? null });
     this.#toolbar.update(runs, run, trace, view);
     if (!run) {
@@ -93,7 +92,7 @@ export class App {
     } else if (trace) {
       this.#mount(`${trace.id} ${trace.version}`, () => new TraceView(trace, place, run));
     } else {
-      this.#mount(run.name, () => ({ root: explainAbsence("empty", [run.name]), close() {} }));
+      this.#mount(run.name, () => ({ root: explainNoTrace(run), close() {} }));
     }
     if (run) this.#view?.update?.(run, isForced, runs);
   }
@@ -102,7 +101,7 @@ export class App {
   #showPage(view, run, trace) {
     const key = Page.keyOf(view, PAGES[view], run, trace);
     if (this.#lastPage?.key !== key) {
-      this.#lastPage = { key, page: new Page(PAGES[view], run, trace) };
+      this.#lastPage = { key, page: new Page(PAGES[view], run, trace, this.#lastPage?.page) };
     }
     const { page } = this.#lastPage;
     this.#mount(key, () => page);
@@ -121,10 +120,21 @@ export class App {
 /** The run and trace that the URL names; if it names none, the first. @param {Run[]} runs */
 function locate(runs) {
   const [name, id] = [readUrlState("run"), readUrlState("trace")];
-  const run = id
-    ? runs.find(({ traces }) => traces.some((trace) => trace.id === id))
-    : (runs.find((each) => each.name === name) ?? runs.find((r) => r.traces.length) ?? runs[0]);
+  const named = runs.find((each) =>
+    id ? each.traces.some((trace) => trace.id === id) : each.name === name,
+  );
+  const run = id || name ? named : (runs.find(({ traces }) => traces.length) ?? runs[0]);
   return { run, trace: run?.traces.find((trace) => !id || trace.id === id) };
+}
+
+/** @param {Run} run */
+function explainNoTrace(run) {
+  const view = firstView(run);
+  return message(
+    "This run has no profiler trace",
+    element("p", {}, `This view needs one. ${sentenceCase(view)} shows what ${run.name} holds.`),
+    element("button", { onclick: () => navigate({ view }) }, `Go to ${sentenceCase(view)}`),
+  );
 }
 
 /** @param {"scanning" | "gone" | "empty"} state @param {string[]} logdirs */
@@ -133,7 +143,8 @@ function explainAbsence(state, logdirs) {
   if (state === "gone") {
     const advice =
       "It was moved or deleted, or the link is for another logdir. Choose a run above.";
-    return message("This trace is not in the logdir", element("p", {}, advice));
+    const what = readUrlState("trace") ? "trace" : "run";
+    return message(`This ${what} is not in the logdir`, element("p", {}, advice));
   }
   const folder = JSON.stringify(`${logdirs[0] ?? "runs"}/my-run`);
   const example = `with torch.profiler.profile(

@@ -15,7 +15,7 @@ const PLUMBING =
 function scaled(value, units) {
   let power = 0;
   while (power < units.length - 1 && Math.abs(value) >= 999.5 * 1000 ** power) power++;
-  return `${THREE_DIGITS.format(value / 1000 ** power)} ${units[power]}`;
+  return `${THREE_DIGITS.format(value / 1000 ** power).replace("-", "−")} ${units[power]}`;
 }
 
 /** @param {number} durationNs */
@@ -62,11 +62,17 @@ export function formatPercent(fraction) {
 /** @param {number} value @param {string} unit a column's */
 export function formatValue(value, unit) {
   if (unit === "us") return formatDuration(1000 * value);
+  if (unit === "ms") return formatDuration(1e6 * value);
   if (unit === "bytes") return formatBytes(value);
   if (unit === "GB/s") return `${formatBytes(1e9 * value)}/s`;
   if (unit === "count") return formatCount(value);
   if (unit === "number") return THREE_DIGITS.format(value);
   return THREE_DIGITS.format(value) + (unit === "%" ? unit : ` ${unit}`);
+}
+
+/** With its sign, whichever that is. @param {number} value @param {string} unit */
+export function formatChange(value, unit) {
+  return (value > 0 ? "+" : value < 0 ? "−" : "") + formatValue(Math.abs(value), unit);
 }
 
 /** @param {string} identifier such as "gpu_annotation" */

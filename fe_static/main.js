@@ -11,6 +11,8 @@ export async function render() {
     "style.css",
     "timeline/timeline.css",
     "views/views.css",
+    "views/table.css",
+    "views/totals.css",
     "timeline/panels.css",
     ...ofPages,
   ];

@@ -13,9 +13,13 @@ export class Toolbar {
   #runs = [];
   /** @type {TraceEntry | undefined} */
   #trace;
+  #hasTraces = true;
   #run = new Choice("Run", (name) => {
     const traces = this.#runs.find((run) => run.name === name)?.traces ?? [];
-    navigate({ run: name, trace: traces.length ? nearest(traces, this.#trace).id : null });
+    const trace = traces.length ? nearest(traces, this.#trace).id : null;
+    // Runs with and without traces fill different views, so each opens on its own first.
+    const keepsView = trace && this.#hasTraces;
+    navigate({ run: name, trace, ...(!keepsView && { view: null }) });
   });
   #worker = new Choice("Worker", (trace) => navigate({ trace }));
   #span = new Choice("Span", (trace) => navigate({ trace }));
@@ -44,6 +48,7 @@ export class Toolbar {
    */
   update(runs, run, trace, view) {
     [this.#runs, this.#trace] = [runs, trace];
+    this.#hasTraces = run?.traces.length !== 0;
     this.root.hidden = !runs.length;
     const workers = groupByWorker(run?.traces ?? []);
     const spans = workers.get(trace?.worker ?? "") ?? [];

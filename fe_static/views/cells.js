@@ -1,7 +1,7 @@
 // How a table's columns are headed and its values shown.
 
 import { element } from "../dom.js";
-import { formatValue, sentenceCase, shortName } from "../format.js";
+import { formatChange, formatValue, sentenceCase, shortName } from "../format.js";
 
 /** @import {Cell, Column} from "../types.js" */
 
@@ -14,12 +14,19 @@ const HEADINGS = {
   overlap_us: "Overlapped",
   of_expected_pct: "Of nccl-tests",
   bytes: "Size",
+  device_total_us: "GPU total",
+  device_self_us: "GPU self",
+  exposed_memory_us: "Exposed copies",
+  tensor_core_pct: "Tensor Cores",
 };
 
 /** What an empty cell means, where it is not "unknown". @type {Record<string, string>} */
 const BLANKS = { device: "CPU", step: "none" };
 
-const LONG_CHARACTERS = 60;
+const CHANGES = ["delta_us", "delta_pct", "over_mean_pct"];
+
+/** A name longer than the first may be cut to fit the window; than the second, it opens on a click. */
+const [SHORT_CHARACTERS, LONG_CHARACTERS] = [28, 60];
 
 /** @param {string} name a column's */
 export function headingOf(name) {
@@ -34,7 +41,9 @@ export function cell({ name, unit }, value, kind) {
   }
   if (typeof value === "number" && unit) {
     const title = unit === "count" ? "" : `${value} ${unit}`;
-    return element("td", { className: "number", title }, formatValue(value, unit));
+    const format = CHANGES.includes(name) ? formatChange : formatValue;
+    const className = value ? "number" : "number zero";
+    return element("td", { className, title }, format(value, unit));
   }
   const text =
     typeof value === "boolean" ? (value ? "yes" : "no") : `${value ?? BLANKS[name] ?? ""}`;
@@ -45,7 +54,11 @@ export function cell({ name, unit }, value, kind) {
 /** A name on one line. A click shows the whole of it. @param {string} name @param {string} kind */
 export function shortened(name, kind) {
   const short = name && shortName(name, kind);
-  if (short === name && name.length <= LONG_CHARACTERS) return name;
+  if (short === name && name.length <= SHORT_CHARACTERS) return name;
+  const fitted = (/** @type {Node} */ text) => element("div", { className: "fitted" }, text);
+  if (short === name && name.length <= LONG_CHARACTERS) {
+    return fitted(element("span", { title: name }, name));
+  }
   const button = element(
     "button",
     { className: "shortened", title: name, ariaExpanded: "false" },
@@ -56,5 +69,5 @@ export function shortened(name, kind) {
     const isWhole = button.ariaExpanded === "false";
     Object.assign(button, { ariaExpanded: `${isWhole}`, textContent: isWhole ? name : short });
   };
-  return button;
+  return fitted(button);
 }

@@ -3,6 +3,8 @@
 import { bandwidthChart } from "./bandwidth.js";
 import { overlapBars, stepsChart, stragglerBars } from "./bars.js";
 
+const NAMES = { operator: "operator" };
+
 /** @type {Record<string, import("./page.js").PageSpec>} */
 export const COMMUNICATION_PAGES = {
   overlap: {
@@ -10,7 +12,7 @@ export const COMMUNICATION_PAGES = {
     sections: [
       overlapBars,
       stepsChart,
-      { view: "exposed", title: "Longest exposed communication", pageRows: 10 },
+      { view: "exposed", title: "Longest exposed communication", names: NAMES, pageRows: 10 },
       { view: "overlap", title: "Each device", hidden: ["start_us"] },
       { view: "overlap-steps", title: "Each step", hidden: ["start_us"], explainsAbsence: true },
     ],
@@ -22,7 +24,12 @@ export const COMMUNICATION_PAGES = {
       bandwidthChart,
       { view: "collective-groups", title: "By type, group and size", hidden: ["file"] },
       { view: "tensors", title: "Each tensor", explainsRows: true },
-      { view: "collectives", title: "Each call", hidden: ["name", "seq", "dtype", "caveat"] },
+      {
+        view: "collectives",
+        title: "Each call",
+        names: NAMES,
+        hidden: ["name", "seq", "dtype", "caveat"],
+      },
       { view: "nccl-tests", title: "nccl-tests", pageRows: 10, explainsAbsence: true },
     ],
   },

@@ -2,9 +2,10 @@
 
 import { Choice } from "../choice.js";
 import { element } from "../dom.js";
-import { formatValue, shortName } from "../format.js";
+import { formatChange, formatValue, sentenceCase, shortName } from "../format.js";
 import { readUrlState } from "../host.js";
 import { navigate, showOnTimeline } from "../navigation.js";
+import { STATES } from "../timeline/palette.js";
 import { workerLabel } from "../toolbar.js";
 import { legend } from "./parts.js";
 import { stepChoices } from "./scope.js";
@@ -14,7 +15,7 @@ import { stepChoices } from "./scope.js";
 
 const KEYS = ["baseline_run", "baseline_trace", "baseline_step"];
 const MOST_BARS = 10;
-const FASTER = { name: "Less time than the baseline", css: "#7fb2ea" };
+const FASTER = { name: "Less time than the baseline", css: STATES[0].css };
 const SLOWER = { name: "More time", css: "#e58a84" };
 
 const TABLE = {
@@ -31,6 +32,7 @@ export const DIFF = {
   isOfTrace: true,
   isScoped: true,
   urlKeys: KEYS,
+  narrowing: { baseline_step: "baseline step" },
   controls,
   sections: [
     changes("Change in the step's breakdown", "diff-breakdown", {}),
@@ -116,7 +118,9 @@ function changes(title, view, parameters) {
     if (!rows.length) return [];
     const largestUs = Math.max(...rows.map((row) => Math.abs(row.delta_us)));
     const lines = rows.flatMap((row) => {
-      const name = shortName(row.name, "operator") + (row.time ? ` · ${row.time}` : "");
+      const name = row.time
+        ? `${shortName(row.name, "operator")} · ${row.time}`
+        : sentenceCase(row.name);
       const isMore = row.delta_us > 0;
       const bar = element("span");
       bar.style[isMore ? "left" : "right"] = "50%";
@@ -124,7 +128,7 @@ function changes(title, view, parameters) {
       bar.style.background = (isMore ? SLOWER : FASTER).css;
       const link = { ariaLabel: `Show ${name} on the timeline`, disabled: !row.file };
       const [before, after] = [row.baseline_us, row.current_us].map((us) => formatValue(us, "us"));
-      const change = `${isMore ? "+" : "−"}${formatValue(Math.abs(row.delta_us), "us")}`;
+      const change = formatChange(row.delta_us, "us");
       return [
         element("span", { className: "label", title: row.name }, name),
         element("button", { ...link, onclick: () => open(row, context) }, bar),

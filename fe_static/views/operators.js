@@ -11,7 +11,7 @@ import { loadedTable } from "./table.js";
 
 const COMMON = {
   names: { name: "operator", input_shapes: "", input_types: "", caller: "python_frame" },
-  headings: { tensor_core_pct: "Tensor Cores", slowest_us: "Slowest call" },
+  headings: { slowest_us: "Slowest call" },
   hidden: ["start_us", "stack"],
 };
 
@@ -20,7 +20,6 @@ export const OPERATORS = {
   lead: "operators",
   isOfTrace: true,
   isScoped: true,
-  styles: ["views/totals.css"],
   sections: [
     rankings("operators", "operator", {
       device_self_us: "Most GPU time, self",

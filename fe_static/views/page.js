@@ -1,11 +1,11 @@
 // A page of charts and tables about a run or one trace. It fills in as traces are indexed.
 
-import { get, messageOf } from "../api.js";
+import { get, messageOf, Refused } from "../api.js";
 import { element, fill } from "../dom.js";
 import { formatCount } from "../format.js";
 import { readUrlState } from "../host.js";
 import { showOnTimeline } from "../navigation.js";
-import { SCOPE_KEYS, ScopeBar, scopeParameters } from "./scope.js";
+import { explainRefusal, SCOPE_KEYS, ScopeBar, scopeParameters } from "./scope.js";
 import { TableSection } from "./table.js";
 
 /** @import {Parameters} from "../api.js" */
@@ -31,6 +31,7 @@ import { TableSection } from "./table.js";
  * @property {boolean} [isScoped] can be narrowed to a step or a range
  * @property {boolean} [needsNoTrace] has something to show for a run without traces
  * @property {string[]} [urlKeys] when one of them changes, the page is made anew
+ * @property {Record<string, string>} [narrowing] the URL keys that a trace may lack, and what each names
  * @property {(context: Context) => Node | Promise<Node | null>} [controls] above the notes; may
  *   add `parameters`
  * @property {string[]} [styles] style sheets, by their path in fe_static
@@ -51,6 +52,10 @@ export class Page {
   #tracesShown = "";
   #isLoading = false;
   #scrollPx = 0;
+  /** The name of the control that had the focus when the page was closed. */
+  #focused = "";
+  /** @type {Page | null} */
+  #before;
 
   /**
    * Pages with one key show the same.
@@ -61,9 +66,14 @@ export class Page {
     return JSON.stringify([name, run.name, isOfTrace && trace?.id, state]);
   }
 
-  /** @param {PageSpec} spec @param {Run} run @param {TraceEntry} [trace] */
-  constructor(spec, run, trace) {
+  /**
+   * @param {PageSpec} spec @param {Run} run @param {TraceEntry | undefined} trace
+   * @param {Page} [before] if only a choice differs from it, the user keeps their place
+   */
+  constructor(spec, run, trace, before) {
     this.#spec = spec;
+    const isSame = before && before.#spec === spec && before.#context.run.name === run.name;
+    this.#before = isSame ? before : null;
     /** @type {Context} */
     const context = {
       run,
@@ -93,6 +103,7 @@ export class Page {
   /** The next `update` opens it again, as it was left. */
   close() {
     this.#scrollPx = this.root.scrollTop;
+    this.#focused = this.root.querySelector(".choice :focus")?.ariaLabel ?? "";
     this.#tracesShown = ""; // an nccl-tests log may come meanwhile
     this.#closed.abort();
   }
@@ -119,11 +130,23 @@ export class Page {
     this.root.ariaBusy = "true";
     try {
       await this.#controlsMade;
+      this.#takeFocus();
       await this.#load();
+      this.#takeFocus(); // some controls come with the sections
+      if (this.#before) this.root.scrollTop ||= this.#before.#scrollPx;
+      this.#before = null;
     } finally {
       this.#isLoading = false;
       this.root.ariaBusy = "false";
     }
+  }
+
+  /** A choice makes the page anew, and the arrow keys should go on choosing. */
+  #takeFocus() {
+    const name = this.#before ? this.#before.#focused : "";
+    if (!name || document.activeElement !== document.body) return;
+    const control = this.root.querySelector(`.choice [aria-label="${name}"]`);
+    if (control instanceof HTMLElement) control.focus({ preventScroll: true });
   }
 
   async #makeControls() {
@@ -167,9 +190,11 @@ export class Page {
     try {
       return await get("table", { view, ...this.#context.parameters, ...parameters }, signal);
     } catch (error) {
-      this.#tracesShown = ""; // so that the next poll tries again
-      if (!signal.aborted)
-        fill(this.#notes, element("p", { className: "error" }, messageOf(error)));
+      const isRefused = error instanceof Refused;
+      if (!isRefused) this.#tracesShown = ""; // so that the next poll tries again
+      if (signal.aborted) return null;
+      const cause = element("p", { className: "error" }, messageOf(error));
+      fill(this.#notes, ...((isRefused && explainRefusal(error, this.#spec)) || [cause]));
       return null;
     }
   }

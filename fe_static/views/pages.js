@@ -11,6 +11,8 @@ import { OPERATORS } from "./operators.js";
 import { OVERVIEW } from "./overview/page.js";
 import { PLAN } from "./plan/page.js";
 
+/** @import {Run} from "../types.js" */
+
 /** @type {Record<string, import("./page.js").PageSpec>} */
 export const PAGES = {
   overview: OVERVIEW,
@@ -22,8 +24,13 @@ export const PAGES = {
   execution_trace: EXECUTION_TRACE,
   plan: PLAN,
   diff: DIFF,
-  summary: { lead: "summary", sections: [{ view: "summary", pageRows: 100 }] },
+  summary: { lead: "summary", sections: [{ view: "summary", title: "Each trace", pageRows: 100 }] },
 };
 
 const [first, ...others] = Object.keys(PAGES);
 export const TABS = [first, TIMELINE, ...others];
+
+/** Where a run opens. One without traces may hold a plan or an execution trace. @param {Run} [run] */
+export function firstView(run) {
+  return !run || run.traces.length ? first : (run.first_view ?? "plan");
+}

@@ -10,6 +10,12 @@ export function legend(entries) {
   return element("p", { className: "legend" }, ...items);
 }
 
+/** @param {string} title @param {string} caption */
+export function captioned(title, caption) {
+  const text = element("p", { className: "caption" }, caption);
+  return element("header", {}, element("h2", {}, title), text);
+}
+
 /** For a chart's layout, so that its text need not shrink in a narrow window. */
 export function chartWidthPx() {
   return Math.max(320, Math.min(1000, innerWidth - 56));
@@ -50,4 +56,15 @@ export function deviceNamer(run, rows) {
     ];
     return parts.filter(Boolean).join(", ");
   };
+}
+
+/** One of the large numbers in a `figures` list. @param {string} label @param {string} value @param {string} hint */
+export function tile(label, value, hint) {
+  return element(
+    "div",
+    {},
+    element("dt", {}, label),
+    element("dd", {}, value),
+    element("dd", { className: "hint" }, hint),
+  );
 }

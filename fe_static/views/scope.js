@@ -9,9 +9,10 @@ import { navigate } from "../navigation.js";
 
 /** @import {Parameters} from "../api.js" */
 /** @import {TableRow} from "../types.js" */
-/** @import {Context} from "./page.js" */
+/** @import {Context, PageSpec} from "./page.js" */
 
-export const SCOPE_KEYS = ["step", "range", "marker"];
+const SCOPE_NAMES = { step: "step", range: "range", marker: "step marker" };
+export const SCOPE_KEYS = Object.keys(SCOPE_NAMES);
 
 /** The range in the URL, in ns. */
 export function readRange() {
@@ -25,6 +26,28 @@ export function scopeParameters() {
   const part = range ? { start_us: range.startNs / 1000, end_us: range.endNs / 1000 } : { step };
   const given = Object.entries({ ...part, step_marker: marker }).filter(([, v]) => v !== null);
   return /** @type {Parameters} */ (Object.fromEntries(given));
+}
+
+/**
+ * A choice can outlive its trace, as a step does when the worker changes. This offers a way out.
+ * @param {Error} refusal @param {PageSpec} spec
+ * @returns {Node[] | null} null if no choice can be the cause
+ */
+export function explainRefusal(refusal, { isScoped, narrowing }) {
+  const names = Object.entries({ ...(isScoped && SCOPE_NAMES), ...narrowing });
+  const made = names.filter(([key]) => readUrlState(key));
+  if (!made.length) return null;
+  const what = made.map(([key, name]) => `${name} ${readUrlState(key)}`).join(", ");
+  const onclick = () => navigate(Object.fromEntries(made.map(([key]) => [key, null])));
+  return [
+    element("p", {}, `There is nothing to show for ${what}.`),
+    element(
+      "p",
+      {},
+      `The ${refusal.message.replace(/^\w+/, (option) => option.replace("_", " "))}.`,
+    ),
+    element("p", {}, element("button", { onclick }, `Clear the choice${made[1] ? "s" : ""}`)),
+  ];
 }
 
 /** Choices among a trace's steps. None on failure, which the page reports. @param {Parameters} of */
@@ -52,6 +75,7 @@ export class ScopeBar {
     this.#context = context;
     const marker = element("input", {
       type: "search",
+      ariaLabel: "Step marker",
       placeholder: "ProfilerStep#",
       title: "Steps are the events whose name holds this text",
       value: readUrlState("marker") ?? "",

@@ -4,6 +4,7 @@ import { routeUrl } from "../api.js";
 import { element, fill } from "../dom.js";
 import { formatCount } from "../format.js";
 import { cell, headingOf } from "./cells.js";
+import { searchBox, switches } from "./controls.js";
 import { ranksSuffice } from "./parts.js";
 
 /** @import {Parameters} from "../api.js" */
@@ -11,6 +12,8 @@ import { ranksSuffice } from "./parts.js";
 /** @import {Context} from "./page.js" */
 
 /**
+ * @typedef {{sort?: string, descending?: number}} Order
+ *
  * @typedef {object} TableOptions
  * @property {string} view
  * @property {string} [title]
@@ -28,18 +31,22 @@ import { ranksSuffice } from "./parts.js";
  * @property {boolean} [explainsRows] shows its own notes, and still hides when empty
  */
 
-const TYPING_PAUSE_MS = 150;
+/**
+ * How the user left each of a page's tables, so that workers and steps can be compared in it.
+ * @type {WeakMap<TableOptions, {run: string, variant: string, order: Order, filter: string}>}
+ */
+const leftAs = new WeakMap();
 
 export class TableSection {
   root = element("section");
   #given;
   #context;
-  #variant;
+  #variant = "";
   #offset = 0;
   #loads = 0;
-  /** @type {{sort?: string, descending?: number}} */
+  /** @type {Order} */
   #order = {};
-  #filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
+  #filter = searchBox("Filter", () => this.#loadFrom(0));
   #caption = element("p", { className: "caption" });
   #header = element("header");
   #notes = element("div", { className: "caption" });
@@ -50,11 +57,10 @@ export class TableSection {
     this.#given = options;
     this.#context = context;
     this.#variant = Object.keys(options.variants ?? {})[0];
-    let timer = 0;
-    this.#filter.oninput = () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => this.#loadFrom(0), TYPING_PAUSE_MS);
-    };
+    const left = leftAs.get(options);
+    if (left?.run === context.run.name) {
+      [this.#variant, this.#order, this.#filter.value] = [left.variant, left.order, left.filter];
+    }
     const heading = options.title && element("h2", {}, options.title);
     fill(this.#header, heading, options.variants && this.#variants(), this.#filter, this.#caption);
   }
@@ -84,19 +90,17 @@ export class TableSection {
   /** @param {number} offset */
   async #loadFrom(offset) {
     this.#offset = offset;
+    const [run, filter] = [this.#context.run.name, this.#filter.value];
+    leftAs.set(this.#given, { run, filter, variant: this.#variant, order: this.#order });
     await this.load();
   }
 
   #variants() {
-    const buttons = Object.keys(this.#given.variants ?? {}).map((label) => {
-      const onclick = () => {
-        for (const each of buttons) each.ariaPressed = `${each.textContent === label}`;
-        [this.#variant, this.#order] = [label, {}];
-        this.#loadFrom(0);
-      };
-      return element("button", { onclick, ariaPressed: `${label === this.#variant}` }, label);
+    const options = Object.keys(this.#given.variants ?? {}).map((label) => [label, label]);
+    return switches("Rows", options, this.#variant, (label) => {
+      [this.#variant, this.#order] = [label, {}];
+      this.#loadFrom(0);
     });
-    return element("span", { className: "variants", role: "group" }, ...buttons);
   }
 
   /** @param {TableReply} table */
@@ -105,7 +109,7 @@ export class TableSection {
     const notes = explainsAbsence || (explainsRows && table.unfiltered) ? table.notes : [];
     const isFirstVariant = this.#variant === Object.keys(variants ?? {})[0];
     if (!table.unfiltered && !notes.length && isFirstVariant) return fill(this.root);
-    const focused = this.root.querySelector("button:focus")?.textContent;
+    const focused = this.root.querySelector(":is(th, header) button:focus")?.textContent;
     const columns = table.columns.filter((column) => this.#isShown(column, table));
     const hasLinks = table.columns.some(({ name }) => name === "file");
     const headings = columns.map((column) => this.#heading(column));
@@ -117,7 +121,15 @@ export class TableSection {
     fill(this.#caption, ...(table.unfiltered ? this.#describe(table) : []));
     this.#filter.hidden = table.unfiltered <= Math.min(10, pageRows) && !this.#filter.value;
     if (!this.root.contains(this.#header)) fill(this.root, this.#header, this.#notes, this.#sheet);
-    const again = [...this.root.querySelectorAll("button")].find((b) => b.textContent === focused);
+    if (focused) this.#refocus(focused);
+  }
+
+  /** The headings and the paging buttons are made anew with the rows. @param {string} text */
+  #refocus(text) {
+    const usable = [...this.root.querySelectorAll("button")].filter(({ disabled }) => !disabled);
+    // On the last page only Previous is left, and on the first only Next.
+    const again =
+      usable.find((b) => b.textContent === text) ?? usable.find((b) => this.#caption.contains(b));
     again?.focus({ preventScroll: true });
   }
 

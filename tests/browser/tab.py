@@ -94,6 +94,7 @@ class Tab:
     def cells(self, title, heading):
         """One column of a table."""
         section = self.section(title)
+        section.locator("th").get_by_text(heading, exact=True).first.wait_for()
         position = section.locator("thead tr > *").all_text_contents().index(heading)
         return section.locator(f"tbody td:nth-child({position + 1})")
 

@@ -94,7 +94,7 @@ def test_trees_measures_and_the_table_of_modules(server, open_tab):
     expect(boxes.filter(has_text=re.compile("^Linear"))).to_have_text(["Linear"])
     table.get_by_role("button", name="Submodules of Net_0").click()
     expect(table.locator(".module-name")).to_have_text(["Net_0", "(outside modules)"])
-    table.get_by_role("button", name="Device total").click()
+    table.get_by_role("button", name="GPU total").click()
     expect(table.locator(".module-path").nth(1)).to_have_text("Net_0/Linear_1")
 
     tab.frame.get_by_role("button", name="Python stacks").click()

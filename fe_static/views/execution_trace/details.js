@@ -60,7 +60,7 @@ function facts(node, { select, show }) {
   const all = [
     ["Host time", hostNs !== null && formatDuration(hostNs) + self],
     ["Other iterations", spread],
-    ["Device time", deviceNs ? formatDuration(deviceNs) : null],
+    ["GPU time", deviceNs ? formatDuration(deviceNs) : null],
     ["Launched", launched.length > 0 && element("div", {}, ...launched)],
     ["Link", node.link],
     ["Inside", parent && link(parent.name, nodeName(parent.name), () => select(parent.id))],

@@ -18,7 +18,7 @@ import { getWhenReady } from "./requests.js";
 const MOST_DRAWN = 400; // the shorter ones, between these, are the strip's background
 
 /** @type {Record<string, string>} */
-const MEASURES = { device: "Device time", host: "Host time", count: "Number of operators" };
+const MEASURES = { device: "GPU time", host: "Host time", count: "Number of operators" };
 
 /** @param {Context} context @param {Opened} opened @param {Explorer} explorer */
 export async function longestPath(context, { measures, steps }, explorer) {

@@ -3,6 +3,7 @@
 import { get, messageOf } from "../../api.js";
 import { element, fill } from "../../dom.js";
 import { formatCount, formatDuration } from "../../format.js";
+import { searchBox } from "../controls.js";
 import { nodeName } from "./names.js";
 
 /** @import {Parameters} from "../../api.js" */
@@ -16,16 +17,11 @@ import { nodeName } from "./names.js";
  */
 
 const PAGE_NODES = 200;
-const TYPING_PAUSE_MS = 150;
 const INDENT_PX = 14;
 const MOST_OPENED_AT_FIRST = 3; // a process has threads, and a thread has a step
 
 export class Tree {
-  #search = element("input", {
-    type: "search",
-    placeholder: "Search by name, shape or id",
-    ariaLabel: "Search nodes",
-  });
+  #search = searchBox("Search nodes", () => this.#change(() => this.#find()));
   #count = element("span", { className: "caption", role: "status" });
   #rows = element("div", { className: "et-rows", role: "tree", ariaLabel: "Nodes", tabIndex: 0 });
   #parameters;
@@ -47,12 +43,8 @@ export class Tree {
     this.#parameters = parameters;
     this.#actions = actions;
     if (measures.includes("host")) this.#times.push(["host_ns", "Host"], ["host_self_ns", "Self"]);
-    if (measures.includes("device")) this.#times.push(["device_ns", "Device"]);
-    let timer = 0;
-    this.#search.oninput = () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => this.#change(() => this.#find()), TYPING_PAUSE_MS);
-    };
+    if (measures.includes("device")) this.#times.push(["device_ns", "GPU"]);
+    this.#search.placeholder = "Search by name, shape or id";
     this.#rows.onkeydown = (event) => this.#press(event);
     const headings = this.#times.map(([, text]) => element("span", { className: "time" }, text));
     const head = element("div", { className: "et-row et-head" }, this.#search, this.#count);

@@ -35,6 +35,7 @@ export const MEMORY = {
   isOfTrace: true,
   isScoped: true,
   urlKeys: ["device"],
+  narrowing: { device: "device" },
   styles: ["views/memory/memory.css"],
   controls: deviceChoice,
   sections: [

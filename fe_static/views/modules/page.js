@@ -2,12 +2,12 @@
 
 import { element, fill } from "../../dom.js";
 import { readUrlState, writeUrlState } from "../../host.js";
+import { searchBox, switches } from "../controls.js";
 import { FlameGraph } from "./flame.js";
 import { tableOf } from "./tables.js";
 
 /** @import {Chart, PageSpec} from "../page.js" */
 
-const TYPING_PAUSE_MS = 200;
 /** @type {Record<string, string>} */
 const TREES = {
   modules: "Modules",
@@ -68,19 +68,26 @@ async function explorer(context) {
     writeUrlState({ instances: merge.checked ? null : "1", zoom: null });
     graph.load();
   };
-  const find = element("input", { type: "search", placeholder: "Find", ariaLabel: "Find" });
-  let timer = 0;
-  find.oninput = () => {
+  const find = searchBox("Find", () => {
     shown.find = find.value;
-    clearTimeout(timer);
-    timer = setTimeout(() => graph.load(), TYPING_PAUSE_MS);
-  };
+    graph.load();
+  });
   const header = element(
     "header",
     {},
     element("h2", {}, "Flame graph"),
-    switches("Calls", trees, TREES, shown.tree, change("tree")),
-    switches("Width", measures, MEASURES, shown.measure, change("measure")),
+    switches(
+      "Calls",
+      trees.map((tree) => [tree, TREES[tree]]),
+      shown.tree,
+      change("tree"),
+    ),
+    switches(
+      "Width",
+      measures.map((each) => [each, MEASURES[each]]),
+      shown.measure,
+      change("measure"),
+    ),
     trees.includes("modules") &&
       element("label", { className: "merge" }, merge, "Merge modules by class"),
     find,
@@ -94,19 +101,4 @@ async function explorer(context) {
 /** The URL's choice if this trace offers it, and otherwise the first. @param {string} key @param {string[]} offered */
 function chosen(key, offered) {
   return offered.find((value) => value === readUrlState(key)) ?? offered[0];
-}
-
-/**
- * @param {string} ariaLabel @param {string[]} values @param {Record<string, string>} texts
- * @param {string} first @param {(value: string) => void} onChange
- */
-function switches(ariaLabel, values, texts, first, onChange) {
-  const buttons = values.map((value) => {
-    const onclick = () => {
-      for (const each of buttons) each.ariaPressed = `${each.value === value}`;
-      onChange(value);
-    };
-    return element("button", { value, onclick, ariaPressed: `${value === first}` }, texts[value]);
-  });
-  return element("span", { className: "variants", role: "group", ariaLabel }, ...buttons);
 }

@@ -3,7 +3,7 @@
 import { element, swatch } from "../../dom.js";
 import { formatCount, formatValue } from "../../format.js";
 import { navigate } from "../../navigation.js";
-import { deviceNamer } from "../parts.js";
+import { captioned, deviceNamer } from "../parts.js";
 import { columnChart } from "./columns.js";
 import { ownNotes, PARTS } from "./parts.js";
 
@@ -19,7 +19,8 @@ export async function breakdownCharts(context) {
     table("overview"),
     table("step-chart", { trace: trace?.id ?? "" }),
   ]);
-  if (!means?.rows.length) return [];
+  // Without compute, as in a Horovod timeline, all the time would be one grey bar.
+  if (!means?.rows.length || means.empty.includes("compute_us")) return [];
   const mean = means.rows.find(({ file }) => file === trace?.file);
   const panels = [
     mean && panel(mean.steps > 1 ? "The mean step" : "Breakdown", "", shares(mean, means.columns)),
@@ -42,8 +43,7 @@ export async function breakdownCharts(context) {
 
 /** @param {string} title @param {string} caption @param {Node} content */
 function panel(title, caption, content) {
-  const heading = [element("h2", {}, title), element("p", { className: "caption" }, caption)];
-  return element("div", {}, element("header", {}, ...heading), content);
+  return element("div", {}, captioned(title, caption), content);
 }
 
 /** It is the legend of the other charts too. @param {TableRow} mean @param {Column[]} columns */

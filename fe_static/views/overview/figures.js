@@ -3,7 +3,7 @@
 import { element } from "../../dom.js";
 import { formatBytes, formatCount, formatValue } from "../../format.js";
 import { listWarnings } from "../../trace.js";
-import { deviceNamer } from "../parts.js";
+import { deviceNamer, tile } from "../parts.js";
 
 /** @import {TableReply, TableRow} from "../../types.js" */
 /** @import {Chart} from "../page.js" */
@@ -25,7 +25,7 @@ export async function figures({ run, trace, table }) {
   if (!mean || !devices) return [];
   const owner = run.traces.length > 1 && deviceNamer(run, [mean])(mean);
   const tiles = [
-    hardware(devices.rows, owner),
+    mean.compute_us !== null && hardware(devices.rows, owner),
     stepTime(mean),
     ...(devices.rows.length ? RATES.map((rate) => meanRate(devices, rate)) : []),
   ];
@@ -69,15 +69,4 @@ function meanRate({ rows, columns, notes }, [column, label, hint]) {
     : tile(label, "–", "not recorded");
   node.title = [`${columns.find(({ name }) => name === column)?.meaning}.`, ...caveats].join(" ");
   return node;
-}
-
-/** @param {string} label @param {string} value @param {string} hint */
-export function tile(label, value, hint) {
-  return element(
-    "div",
-    {},
-    element("dt", {}, label),
-    element("dd", {}, value),
-    element("dd", { className: "hint" }, hint),
-  );
 }

@@ -45,11 +45,18 @@ export async function findingList(context) {
 }
 
 /** @param {TableRow} row @param {Context} context */
-function finding(row, { run, open }) {
+function finding(row, context) {
+  const { run, open } = context;
   const link = (/** @type {string} */ text, /** @type {() => void} */ onclick) =>
     element("button", { className: "link", onclick }, text);
   const [view, tab] = MORE[row.finding] ?? [];
   const trace = run.traces.find(({ file }) => file === row.file)?.id ?? null;
+  const showMore = async () =>
+    navigate({
+      view,
+      trace,
+      ...(view === "diff" && trace && (await againstMedian(row, trace, context))),
+    });
   return element(
     "li",
     {},
@@ -67,10 +74,27 @@ function finding(row, { run, open }) {
         {},
         element("h3", {}, row.title),
         link("Show on the timeline", () => open(row)),
-        view && link(`More in ${tab}`, () => navigate({ view, trace })),
+        view && link(`More in ${tab}`, showMore),
       ),
       element("p", {}, row.evidence),
       element("p", { className: "advice" }, element("b", {}, "Try"), row.advice),
     ),
   );
+}
+
+/**
+ * The Diff page's choices for the finding's step beside its trace's median step.
+ * @param {TableRow} row @param {string} trace @param {Context} context
+ */
+async function againstMedian(row, trace, { run, table }) {
+  const steps = (await table("step-list", { trace }))?.rows ?? [];
+  const outlier = steps.find(({ start_us }) => start_us === row.start_us);
+  if (!outlier) return null;
+  const median = steps.sort((a, b) => a.span_us - b.span_us)[(steps.length - 1) >> 1];
+  const baseline = {
+    baseline_run: run.name,
+    baseline_trace: trace,
+    baseline_step: `${median.step}`,
+  };
+  return { step: `${outlier.step}`, range: null, ...baseline };
 }

@@ -14,7 +14,6 @@ const DEVICE_HEADINGS = {
   device: "GPU",
   sms: "SMs",
   sm_efficiency_pct: "SM efficiency",
-  tensor_core_pct: "Tensor Cores",
 };
 
 /** It needs events, so it is of the chosen trace alone. @type {Chart} */

@@ -5,7 +5,7 @@ import { element } from "../../dom.js";
 import { formatCount, formatValue } from "../../format.js";
 import { readUrlState } from "../../host.js";
 import { navigate } from "../../navigation.js";
-import { tile } from "../overview/figures.js";
+import { tile } from "../parts.js";
 import { loadedTable } from "../table.js";
 import { rankCharts } from "./ranks.js";
 
@@ -72,16 +72,18 @@ async function controls(context) {
 async function figures({ table }) {
   const plan = (await table("plan-summary"))?.rows[0];
   if (!plan) return [];
-  const on = (/** @type {string} */ ranks) => `on rank${/[-,]/.test(ranks) ? "s" : ""} ${ranks}`;
-  const ddr = (/** @type {number | null} */ gb) => (gb ? `and ${formatValue(gb, "GB")} DDR` : "");
-  const share = plan.usable_pct === null ? "" : `${plan.usable_pct}% of it all `;
+  const on = (/** @type {string} */ ranks) =>
+    `on rank${/[-,]/.test(ranks) ? "s" : ""} ${ranks.replace(/,\s*/g, ", ")}`;
+  const perRank = (/** @type {number | null} */ ddrGb) =>
+    `per rank${ddrGb ? `, and ${formatValue(ddrGb, "GB")} of DDR` : ""}`;
+  const share = plan.usable_pct === null ? "" : ` (${plan.usable_pct}%)`;
   const tiles = [
-    ["Batch size", plan.batch_size, "count", "a rank"],
+    ["Batch size", plan.batch_size, "count", "per rank"],
     ["Longest critical path", plan.critical_path_ms, "ms", on(plan.critical_path_ranks)],
     ["Peak memory pressure", plan.peak_hbm_gb, "GB", on(plan.peak_ranks)],
-    ["Usable HBM", plan.usable_hbm_gb, "GB", share + ddr(plan.usable_ddr_gb)],
-    ["Dense storage", plan.dense_hbm_gb, "GB", `a rank ${ddr(plan.dense_ddr_gb)}`],
-    ["KJT storage", plan.kjt_hbm_gb, "GB", `a rank ${ddr(plan.kjt_ddr_gb)}`],
+    [`Usable HBM${share}`, plan.usable_hbm_gb, "GB", perRank(plan.usable_ddr_gb)],
+    ["Dense storage", plan.dense_hbm_gb, "GB", perRank(plan.dense_ddr_gb)],
+    ["KJT storage", plan.kjt_hbm_gb, "GB", perRank(plan.kjt_ddr_gb)],
   ].filter(([, value]) => value !== null);
   const nodes = tiles.map(([name, value, unit, hint]) =>
     tile(name, formatValue(value, unit), hint),

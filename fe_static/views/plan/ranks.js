@@ -3,6 +3,7 @@
 import { element, fill } from "../../dom.js";
 import { formatValue } from "../../format.js";
 import { STATES } from "../../timeline/palette.js";
+import { captioned } from "../parts.js";
 
 /** @import {TableRow} from "../../types.js" */
 /** @import {Context} from "../page.js" */
@@ -58,5 +59,5 @@ export async function rankCharts(context, describe) {
     ...columns,
   );
   chart.classList.toggle("dense", rows.length > 200);
-  return [element("h2", {}, "By rank"), chart, below];
+  return [captioned("By rank", "Click one for its tables."), chart, below];
 }
