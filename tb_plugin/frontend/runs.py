@@ -8,8 +8,17 @@ from werkzeug import Request, Response
 from tb_plugin.backend.catalog import Catalog, Entry
 from tb_plugin.backend.discovery import find_files, printable
 from tb_plugin.backend.readers.execution_trace import looks_like_execution_trace
+from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
+from tb_plugin.backend.readers.torchrec import looks_like_plan_log
 from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.frontend.http import NotFoundError, json_reply, text_parameter
+
+# What a run without traces opens on, by what it holds.
+_FIRST_VIEWS = (
+    ("execution_trace", looks_like_execution_trace),
+    ("plan", looks_like_plan_log),
+    ("collectives", looks_like_nccl_tests),
+)
 
 
 class RequestedRun(NamedTuple):
@@ -71,8 +80,9 @@ def serve_runs(catalog: Catalog, notices: list[str], _: Request) -> Response:
 def _describe(catalog: Catalog, name: str, run: list[Entry]) -> dict[str, Any]:
     described: dict[str, Any] = {"name": name, "traces": _traces(catalog, run)}
     place = catalog.places.get(name)
-    if not run and place and find_files([place.folder], looks_like_execution_trace):
-        described["first_view"] = "execution_trace"
+    if not run and place:
+        views = [view for view, recognise in _FIRST_VIEWS if find_files([place.folder], recognise)]
+        described["first_view"] = views[0] if views else "plan"
     return described
 
 

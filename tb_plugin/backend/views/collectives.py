@@ -121,7 +121,8 @@ def collective_groups(run: Run) -> Table:
             kind = what.collective, what.group, what.ranks, what.dtype, what.bytes
             groups[position, what.on_cpu, what.is_request, kind].append(call)
     rows = [_group_row(calls, yardstick) for calls in groups.values()]
-    table = table_of(_GROUPED, rows, _notes(jobs, yardstick))
+    notes = _notes(jobs, yardstick) if run.traces else ["This run has no profiler trace."]
+    table = table_of(_GROUPED, rows, notes)
     return table.sorted_by("total_us", descending=True)
 
 

@@ -1,6 +1,7 @@
 """Columns and turns of phrase that several views share."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 from tb_plugin.backend.views.table import Column
 
@@ -24,11 +25,16 @@ def to_us(time_ns: float | None) -> float | None:
     return None if time_ns is None else time_ns / 1000
 
 
+def say_number(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    return f"{Decimal(f'{value:.3g}'):,f}"
+
+
 def say_duration(duration_ns: float) -> str:
     for unit, unit_ns in (("ns", 1), ("µs", 10**3), ("ms", 10**6)):
         if duration_ns < 999.5 * unit_ns:
             return f"{duration_ns / unit_ns:.3g} {unit}"
-    return f"{float(f'{duration_ns / 1e9:.3g}'):g} s"
+    return f"{say_number(duration_ns / 1e9)} s"
 
 
 def say_bytes(size_bytes: float) -> str:

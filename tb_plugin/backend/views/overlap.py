@@ -41,7 +41,7 @@ _EXPOSED = Column("exposed_us", "us", "How long the device communicated without 
 MOST_STRETCHES = 100
 
 NO_COMMUNICATION = (
-    "There is no communication in this run, so nothing to hide. Collectives are recorded when a "
+    "There is no communication in this run. Collectives are recorded when a "
     "job has more than one rank, and on GPUs only with ProfilerActivity.CUDA."
 )
 

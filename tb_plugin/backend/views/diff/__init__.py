@@ -6,7 +6,7 @@ import numpy as np
 
 from tb_plugin.backend.analysis.operators import time_calls
 from tb_plugin.backend.model import GPU_WORK, is_kind
-from tb_plugin.backend.views.common import EVENT, FILE, say_duration, to_us
+from tb_plugin.backend.views.common import EVENT, FILE, say_duration, say_number, to_us
 from tb_plugin.backend.views.diff.sides import (
     BASELINE_OPTIONS,
     Side,
@@ -139,7 +139,7 @@ def _notes(baseline: Side, current: Side) -> list[str]:
         what = "The trace" if current.scopes[0].is_whole else "The range"
     verdict = f"{what} takes {say_duration(after_ns)}, as in the baseline."
     if before_ns and round(after_ns) != round(before_ns):
-        change = f"{100 * abs(after_ns / before_ns - 1):.3g}%"
+        change = f"{say_number(100 * abs(after_ns / before_ns - 1))}%"
         verdict = (
             f"{what} takes {say_duration(after_ns)}, {change} "
             f"{'more' if after_ns > before_ns else 'less'} than the baseline's "

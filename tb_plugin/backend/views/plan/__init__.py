@@ -4,7 +4,7 @@ from functools import partial
 from statistics import fmean
 
 from tb_plugin.backend.readers.torchrec import Plan
-from tb_plugin.backend.views.common import say_count, say_duration
+from tb_plugin.backend.views.common import say_count, say_duration, say_number
 from tb_plugin.backend.views.options import Option, whole_number
 from tb_plugin.backend.views.plan.columns import LOG, OF_PLAN, OF_RANK, OF_TABLE, PLAN
 from tb_plugin.backend.views.plan.logs import PLAN_OPTION, LoggedPlan, choose, find_plans
@@ -95,7 +95,7 @@ def _describe(plan: Plan) -> str:
         return f"{what} Each has an estimate of {say_duration(1e6 * mean_ms)} a step."
     return (
         f"{what} Rank {top.rank} has the highest estimate: {say_duration(1e6 * top.perf_ms)} a "
-        f"step, {over_pct:.3g}% above the mean."
+        f"step, {say_number(over_pct)}% above the mean."
     )
 
 
