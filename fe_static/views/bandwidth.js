@@ -15,6 +15,7 @@ const COLOURS = {
   all_gather: "#3b8fd9",
   reduce_scatter: "#1fa387",
   alltoall: "#cc6fae",
+  sendrecv: "#8672cf",
   broadcast: "#b0a020",
 };
 const colourOf = (/** @type {string} */ collective) => COLOURS[collective] ?? "#8b97a8";

@@ -32,5 +32,5 @@ export const TABS = [first, TIMELINE, ...others];
 
 /** Where a run opens. One without traces may hold a plan or an execution trace. @param {Run} [run] */
 export function firstView(run) {
-  return !run || run.traces.length ? first : (run.first_view ?? "plan");
+  return run?.first_view ?? first;
 }

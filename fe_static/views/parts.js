@@ -16,6 +16,11 @@ export function captioned(title, caption) {
   return element("header", {}, element("h2", {}, title), text);
 }
 
+/** Without the one that every table of synthetic traces has. @param {string[]} notes */
+export function ownNotes(notes) {
+  return notes.filter((note) => !note.includes("synthetic trace"));
+}
+
 /** For a chart's layout, so that its text need not shrink in a narrow window. */
 export function chartWidthPx() {
   return Math.max(320, Math.min(1000, innerWidth - 56));

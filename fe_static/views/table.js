@@ -5,7 +5,7 @@ import { element, fill } from "../dom.js";
 import { formatCount } from "../format.js";
 import { cell, headingOf } from "./cells.js";
 import { searchBox, switches } from "./controls.js";
-import { ranksSuffice } from "./parts.js";
+import { ownNotes, ranksSuffice } from "./parts.js";
 
 /** @import {Parameters} from "../api.js" */
 /** @import {Column, TableReply, TableRow} from "../types.js" */
@@ -106,7 +106,8 @@ export class TableSection {
   /** @param {TableReply} table */
   #show(table) {
     const { explainsAbsence, explainsRows, variants, pageRows } = this.#options;
-    const notes = explainsAbsence || (explainsRows && table.unfiltered) ? table.notes : [];
+    const notes =
+      explainsAbsence || (explainsRows && table.unfiltered) ? ownNotes(table.notes) : [];
     const isFirstVariant = this.#variant === Object.keys(variants ?? {})[0];
     if (!table.unfiltered && !notes.length && isFirstVariant) return fill(this.root);
     const focused = this.root.querySelector(":is(th, header) button:focus")?.textContent;

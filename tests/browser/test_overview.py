@@ -94,7 +94,7 @@ def test_one_click_to_the_longest_exposed_collective(open_tab, tensorboard, real
     for file in (real_data / "linked" / "dlrm-8-ranks").glob("worker*"):
         shutil.copy(file, tmp_path)
     longest = rows("exposed", tmp_path)[0]  # which indexes them too
-    tab = overview(open_tab, tensorboard("--logdir", tmp_path), ".")
+    tab = overview(open_tab, tensorboard("--logdir", tmp_path), tmp_path.name)
     expect(tab.frame.locator(".notes")).to_contain_text("over 8 traces")
     expect(tab.frame.locator(".page")).to_have_attribute("aria-busy", "false")
     follow_exposed(tab)

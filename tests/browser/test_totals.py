@@ -61,10 +61,10 @@ def test_kernels_have_a_histogram_and_a_filter_by_launch(restart_tab):
 def test_a_diff_takes_another_run_or_another_step(restart_tab):
     tab = restart_tab("&profiler_run=b&profiler_view=diff")
     expect(tab.select("Baseline run")).to_have_value("a")
-    expect(tab.cells("Kernels", "Change")).to_have_text(["−2 µs"])
+    expect(tab.cells("Kernels", "Change")).to_have_text(["\N{MINUS SIGN}2 µs"])
     expect(tab.frame.locator(".changes").last).to_contain_text("+30 µs (10 µs → 40 µs)")
     tab.choose("Baseline scope", "Step 1 · 100 µs")
-    expect(tab.cells("Kernels", "Change")).to_have_text(["−4 µs"])
+    expect(tab.cells("Kernels", "Change")).to_have_text(["\N{MINUS SIGN}4 µs"])
 
 
 def test_a_run_of_plans_opens_on_its_last(restart_tab):
@@ -120,8 +120,18 @@ def test_a_run_opens_on_a_view_that_it_can_fill(restart_tab):
     expect(tab.frame.locator("nav [aria-current=true]")).to_have_text("Overview")
 
 
+def test_a_run_of_nccl_tests_opens_on_its_curves(open_tab, tensorboard, real_data):
+    tab = open_tab(tensorboard("--logdir", real_data / "nccl-tests"), "&profiler_view=")
+    expect(tab.frame.locator(".bandwidth polyline").first).to_be_attached()
+
+
 def test_an_outlier_is_compared_with_the_median_step(restart_tab):
     tab = restart_tab("&profiler_run=slow&profiler_view=overview")
     tab.frame.get_by_role("button", name="More in Diff").click()
-    expect(tab.select("Scope")).to_have_value("2")
+    expect(tab.frame.locator(".notes")).to_contain_text("compares step 2 of")
     expect(tab.frame.locator(".notes")).to_contain_text("than the baseline's 1 ms")
+
+
+def test_a_large_change_is_written_out(restart_tab):
+    tab = restart_tab("&profiler_run=slow&profiler_view=diff&profiler_baseline_run=b")
+    expect(tab.frame.locator(".notes")).to_contain_text("1.8 ms, 1,700% more")

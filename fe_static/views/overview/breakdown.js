@@ -3,9 +3,9 @@
 import { element, swatch } from "../../dom.js";
 import { formatCount, formatValue } from "../../format.js";
 import { navigate } from "../../navigation.js";
-import { captioned, deviceNamer } from "../parts.js";
+import { captioned, deviceNamer, ownNotes } from "../parts.js";
 import { columnChart } from "./columns.js";
-import { ownNotes, PARTS } from "./parts.js";
+import { PARTS } from "./parts.js";
 
 /** @import {Column, TableRow} from "../../types.js" */
 /** @import {Chart, Context} from "../page.js" */

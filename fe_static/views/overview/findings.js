@@ -4,7 +4,7 @@ import { routeUrl } from "../../api.js";
 import { element } from "../../dom.js";
 import { formatValue } from "../../format.js";
 import { navigate } from "../../navigation.js";
-import { ownNotes } from "./parts.js";
+import { ownNotes } from "../parts.js";
 
 /** @import {TableRow} from "../../types.js" */
 /** @import {Chart, Context} from "../page.js" */

@@ -4,11 +4,6 @@ import { STATES } from "../../timeline/palette.js";
 
 const [compute, , communication, memory] = STATES;
 
-/** Without the one that every table of synthetic traces has. @param {string[]} notes */
-export function ownNotes(notes) {
-  return notes.filter((note) => !note.includes("synthetic trace"));
-}
-
 /** The parts of a step. The busy ones have the timeline's colours. */
 export const PARTS = [
   ["compute_us", "Compute", "Compute", compute.css],
