@@ -22,6 +22,7 @@
 /**
  * @typedef {object} Track
  * @property {number} id
+ * @property {string} address names it in a URL, in every release
  * @property {number} process
  * @property {string} process_name
  * @property {string} name

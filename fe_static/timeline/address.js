@@ -16,7 +16,6 @@ import { readUrlState, writeUrlState } from "../host.js";
  */
 
 const SAVE_AFTER_MS = 300; // browsers limit how often the URL may change
-const MAX_TRACK_ID = 100_000;
 
 /** What cannot be understood is left out. */
 export function readAddress() {
@@ -83,34 +82,17 @@ function parseEvent(text) {
   return { startNs: +found[1], durationNs: +found[2], id: +found[3], traceId: found[4] };
 }
 
-/** Track keys, such as "a.0", "a.1" and "b.5", as "a.0-1_b.5". @param {Iterable<string>} keys */
+/** Track keys, such as "a.x", "a.y" and "b.x", as "a.x.y_b.x". @param {Iterable<string>} keys */
 export function formatTracks(keys) {
-  /** @type {Map<string, [number, number][]>} */
-  const runsOfTrace = new Map();
-  const tracks = [...keys].map((key) => key.split(".")).sort((a, b) => +a[1] - +b[1]);
-  for (const [traceId, id] of tracks) {
-    const runs = runsOfTrace.get(traceId) ?? [];
-    runsOfTrace.set(traceId, runs);
-    const run = runs.at(-1);
-    if (run?.[1] === +id - 1) run[1] = +id;
-    else runs.push([+id, +id]);
-  }
-  return [...runsOfTrace]
-    .map(([traceId, runs]) =>
-      [traceId, ...runs.map((run) => [...new Set(run)].join("-"))].join("."),
-    )
-    .join("_");
+  /** @type {Map<string, string>} */
+  const parts = new Map();
+  for (const [traceId, address] of [...keys].map((key) => key.split(".")))
+    parts.set(traceId, `${parts.get(traceId) ?? traceId}.${address}`);
+  return [...parts.values()].join("_");
 }
 
 /** @param {string} text */
-export function parseTracks(text) {
-  /** @type {Set<string>} */
-  const keys = new Set();
-  for (const [traceId, ...runs] of text.split("_").map((part) => part.split("."))) {
-    for (const run of runs) {
-      const [first, last = first] = run.split("-").map((id) => Number.parseInt(id, 10));
-      for (let id = first; id <= Math.min(last, MAX_TRACK_ID); id++) keys.add(`${traceId}.${id}`);
-    }
-  }
-  return keys;
+function parseTracks(text) {
+  const parts = text.split("_").map((part) => part.split("."));
+  return new Set(parts.flatMap(([traceId, ...own]) => own.map((each) => `${traceId}.${each}`)));
 }

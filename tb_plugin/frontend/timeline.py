@@ -10,6 +10,7 @@ from werkzeug import Response
 from tb_plugin.backend.catalog import Catalog
 from tb_plugin.backend.discovery import printable
 from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.timeline.addresses import tell_apart, track_addresses
 from tb_plugin.backend.timeline.choice import checked_grid
 from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.explanation import explain_event
@@ -49,6 +50,8 @@ def timeline_handlers(catalog: Catalog) -> dict[str, Handler]:
 def _tracks(asked: Asked) -> dict[str, Any]:
     facts, steps = asked.trace.facts, asked.summary.steps
     columns = (each.tolist() for each in (steps.number, steps.event, steps.start_ns, steps.end_ns))
+    tracks = add_overlap_tracks(describe_tracks(asked.trace), asked.devices)
+    addresses = track_addresses(asked.trace, asked.devices)
     return {
         "rank": facts.rank,
         "duration_ns": facts.duration_ns,
@@ -56,7 +59,7 @@ def _tracks(asked: Asked) -> dict[str, Any]:
         "slices": facts.slices,
         "synthetic": facts.synthetic,
         "warnings": facts.warnings,
-        "tracks": add_overlap_tracks(describe_tracks(asked.trace), asked.devices),
+        "tracks": [{**track, "address": addresses[track["id"]]} for track in tracks],
         "steps": [
             {"number": number, "id": event, "start_ns": start_ns, "end_ns": end_ns}
             for number, event, start_ns, end_ns in zip(*columns, strict=True)
@@ -65,8 +68,14 @@ def _tracks(asked: Asked) -> dict[str, Any]:
 
 
 def _counters(asked: Asked) -> dict[str, Any]:
-    numbered = enumerate(asked.derived(), asked.listed_tracks)
-    return {"tracks": [{"id": track_id, **counter.track} for track_id, counter in numbered]}
+    tracks = [counter.track for counter in asked.derived()]
+    addresses = tell_apart(track["address"] for track in tracks)
+    return {
+        "tracks": [
+            {**track, "id": asked.listed_tracks + position, "address": addresses[position]}
+            for position, track in enumerate(tracks)
+        ]
+    }
 
 
 def _window(asked: Asked) -> dict[str, Any]:

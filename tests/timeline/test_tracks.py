@@ -85,6 +85,25 @@ def test_memory_goes_under_its_device_and_keeps_its_peak(serve):
     }
 
 
+def test_tracks_have_the_addresses_that_shared_links_hold(serve):
+    events = [
+        launch(0, 1, 1),
+        kernel("gemm", 2, 5, correlation=1),
+        complete("python_function", "a.py(1): f", 0, 9, {"pid": 100, "tid": 100}),
+        operator("aten::mm", 0, 1, {"pid": "a_b", "tid": -1}),
+        {"ph": "C", "name": "é.", "pid": 100, "tid": 100, "ts": 0, "args": {"é.": 1}},
+        memory(1, 8, 8, **{"Total Reserved": 16}),
+        memory(2, 8, 8, device=-1),
+    ]
+    served = serve(events)
+    tracks = served.get("tracks")["tracks"] + served.get("counters")["tracks"]
+    assert {track["address"] for track in tracks} == {
+        *("100-t100", "100-py100", "100-c~c3~a9~2e", "a~5fb-t~2d1"),
+        *("0-t7", "0-overlap", "0-utilisation", "0-queue"),
+        *("gpu0-allocated", "gpu0-reserved", "cpu-allocated"),
+    }
+
+
 def test_a_trace_without_a_gpu_or_memory_events_derives_nothing(serve):
     assert serve([operator("aten::mm", 0, 1)]).get("counters")["tracks"] == []
 

@@ -11,6 +11,8 @@ import { Scale, shift } from "../viewport.js";
 export class Source {
   /** Null while it is alone on the axis. @type {Aligned | null} */
   alignment = null;
+  /** By track id. @type {string[]} */
+  #keys = [];
   #onStale;
 
   /**
@@ -25,6 +27,7 @@ export class Source {
     /** @type {Track[]} */
     this.tracks = facts.tracks;
     this.#onStale = onStale;
+    this.#addKeys(facts.tracks);
   }
 
   get offsetNs() {
@@ -50,11 +53,12 @@ export class Source {
   /** @param {Track[]} tracks each goes last in its process */
   addTracks(tracks) {
     this.tracks = [...this.tracks, ...tracks].sort((a, b) => a.process - b.process);
+    this.#addKeys(tracks);
   }
 
-  /** Names a track among those of all traces. @param {number} trackId */
+  /** Names a track among those of all traces, also in the URL. @param {number} trackId */
   keyOf(trackId) {
-    return `${this.id}.${trackId}`;
+    return this.#keys[trackId];
   }
 
   /** @param {EventOutline} event */
@@ -70,6 +74,11 @@ export class Source {
   /** @param {Scale} scale the axis's */
   ownScale(scale) {
     return new Scale(this.ownSpan(scale), scale.widthPx);
+  }
+
+  /** @param {Track[]} tracks */
+  #addKeys(tracks) {
+    for (const { id, address } of tracks) this.#keys[id] = `${this.id}.${address}`;
   }
 }
 

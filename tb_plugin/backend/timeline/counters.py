@@ -18,13 +18,14 @@ from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.addresses import address_in
 from tb_plugin.backend.timeline.remember import PerTrace
 from tb_plugin.backend.timeline.tracks import gpu_processes, process_names
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums
 from tb_plugin.sampler.counters import CounterSample
 from tb_plugin.sampler.grid import Grid
 
-_DERIVED = "timeline counters 3"  # raise the number whenever what is written changes
+_DERIVED = "timeline counters 4"  # raise the number whenever what is written changes
 
 
 class _Heading(NamedTuple):
@@ -32,6 +33,7 @@ class _Heading(NamedTuple):
     name: str
     unit: str
     meaning: str
+    address: str
 
 
 class _Series(NamedTuple):
@@ -62,7 +64,8 @@ def derive_counters(
         for device in devices:
             if device.number is not None:
                 meaning = "The share of the time in which a kernel, a copy or a memset runs"
-                heading = _Heading(device.process, "Utilisation", "%", meaning)
+                address = address_in(trace, device.process, "utilisation")
+                heading = _Heading(device.process, "Utilisation", "%", meaning, address)
                 sample = partial(_sample_utilisation, device)
                 counters.append(DerivedCounter(track(heading, min=0, max=100), sample))
         stored = cache.derive(_DERIVED, [path], partial(_write, trace))
@@ -110,7 +113,8 @@ def _queue_lengths(trace: StoredTrace) -> Iterator[_Series]:
         time_ns, length = time_ns[order], np.cumsum(np.where(order < len(rows), 1, -1))
         is_last = np.append(time_ns[1:] > time_ns[:-1], True)
         meaning = "Kernels, copies and memsets whose launch is in the trace, until they start"
-        heading = _Heading(process, "Queue length", "count", meaning)
+        address = address_in(trace, process, "queue")
+        heading = _Heading(process, "Queue length", "count", meaning, address)
         yield _Series(heading, time_ns[is_last], length[is_last])
 
 
@@ -130,5 +134,6 @@ def _memory(trace: StoredTrace) -> Iterator[_Series]:
             ("reserved", "Held by the allocator", ledger.reserved_bytes),
         ):
             if len(size_bytes):
-                heading = _Heading(process, f"{what} {name}", "bytes", meaning)
+                address = f"{'cpu' if device == CPU else f'gpu{device}'}-{name}"
+                heading = _Heading(process, f"{what} {name}", "bytes", meaning, address)
                 yield _Series(heading, ledger.time_ns, size_bytes[1:])
