@@ -24,6 +24,11 @@ export function context2d(canvas) {
   return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 }
 
+/** Writing the same text again would cost a layout. @param {Node} node @param {string} text */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 /** A centred heading with an explanation. @param {string} heading @param {Child[]} children */
 export function message(heading, ...children) {
   return element("div", { className: "message" }, element("h2", {}, heading), ...children);

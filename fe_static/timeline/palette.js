@@ -52,11 +52,27 @@ export const IDLE = { name: "Idle", css: "var(--line)" };
 /** @type {WeakMap<Label[], Look[]>} */
 const looksOfLabels = new WeakMap();
 
+/** Replies repeat each other's labels. @type {Map<string, Look>} */
+const recentLooks = new Map();
+const MAX_RECENT_LOOKS = 10_000;
+
 /** @param {Label[]} labels */
 export function looksOf(labels) {
-  const looks = looksOfLabels.get(labels) ?? labels.map(lookOf);
-  looksOfLabels.set(labels, looks);
+  let looks = looksOfLabels.get(labels);
+  if (!looks) {
+    looks = labels.map(recentLookOf);
+    looksOfLabels.set(labels, looks);
+  }
   return looks;
+}
+
+/** @param {Label} label */
+function recentLookOf(label) {
+  if (recentLooks.size > MAX_RECENT_LOOKS) recentLooks.clear();
+  const key = `${label.kind} ${label.name}`;
+  const look = recentLooks.get(key) ?? lookOf(label);
+  recentLooks.set(key, look);
+  return look;
 }
 
 /** @param {Label} label @returns {Look} */

@@ -1,6 +1,6 @@
 // Puts the timeline together. On every change it redraws from what has been loaded.
 
-import { element, fill } from "../dom.js";
+import { element, fill, setText } from "../dom.js";
 import { formatCount, formatDuration } from "../format.js";
 import { isOnScreen } from "../host.js";
 import { AddressWriter, formatSpan, formatTracks, readAddress } from "./address.js";
@@ -254,10 +254,10 @@ export class Timeline {
       shown.length > 1 ? `${shown.length} ranks` : formatDuration(anchor.facts.duration_ns);
     const error = this.plot.error ?? this.minimap.error;
     this.#status.className = error ? "error" : "";
-    this.#status.textContent = error
+    const text = error
       ? `${error} Some of what is drawn is coarse or missing.`
       : `${slices} in ${whole} · ${formatDuration(endNs - startNs)} on screen`;
-    if (isAdding) this.#status.append(" · opening ranks…");
+    setText(this.#status, isAdding ? `${text} · opening ranks…` : text);
     const problems = [...this.sources.problems.values()];
     if (this.#problems.textContent !== problems.join(""))
       fill(this.#problems, ...problems.map((problem) => element("p", {}, problem)));

@@ -71,7 +71,7 @@ class Tab:
 
     def reopen(self):
         """Follow the link that the Share menu gives."""
-        self.frame.get_by_role("button", name="Share").click()
+        self.frame.get_by_role("button", name="Share", exact=True).click()
         link = self.frame.get_by_role("textbox", name="Link").input_value()
         return self.restart(link.split("#profiler")[1]).settle()
 

@@ -1,6 +1,6 @@
 // The ticks over the plot, and under them the selected range and the marks with their lengths.
 
-import { element } from "../../dom.js";
+import { element, setText } from "../../dom.js";
 import { formatDuration, formatExactTime } from "../../format.js";
 import { extentPx, snap, startFrame } from "../paint/canvas.js";
 
@@ -29,8 +29,8 @@ export class Ruler {
   /** @param {Frame} frame @param {number} baseNs the ticks count from it @param {Ranges} ranges */
   draw(frame, baseNs, { area, marks }) {
     paintTicks(this.canvas, frame);
-    this.#base.textContent = baseNs ? `${formatExactTime(baseNs)} +` : "";
-    this.#area.textContent = area && lengthOf(area);
+    setText(this.#base, baseNs ? `${formatExactTime(baseNs)} +` : "");
+    setText(this.#area, area ? lengthOf(area) : "");
     place(this.#area, area, frame.scale);
     for (const [mark, button] of this.#marks) {
       if (marks.includes(mark)) continue;

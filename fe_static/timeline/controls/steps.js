@@ -1,6 +1,6 @@
 // Says which step is on screen, and goes to the previous or the next.
 
-import { element } from "../../dom.js";
+import { element, setText } from "../../dom.js";
 import { middleOf } from "../viewport.js";
 
 /** @import {Axis} from "../axis.js" */
@@ -43,7 +43,7 @@ export class Steps {
     const [first, last] = current ? [current, current] : [shown[0], shown.at(-1)];
     const several = `Steps ${first?.number} to ${last?.number}`;
     const text = !first ? "No step here" : first === last ? `Step ${first.number}` : several;
-    if (this.#text.textContent !== text) this.#text.textContent = text;
+    setText(this.#text, text);
     // Not `disabled`, which would drop the focus at the last step.
     this.#previous.ariaDisabled = `${!this.#beside(-1)}`;
     this.#next.ariaDisabled = `${!this.#beside(1)}`;

@@ -1,8 +1,9 @@
 // Fetches the tiles that the screen lacks, then those around it, and drops requests it has left.
 
+import { Motion } from "./motion.js";
 import { Requests } from "./requests.js";
 import { spanParameters } from "./source.js";
-import { TILE_BUCKETS, TileCache, tilesAround, tilesFor } from "./tiles.js";
+import { TILE_BUCKETS, TileCache, tilesAround, tilesFor, tilesInPassing } from "./tiles.js";
 
 /** @import {Lane} from "../tracks/rows.js" */
 /** @import {Source} from "./source.js" */
@@ -15,10 +16,12 @@ const MAX_REQUESTS = 4; // a browser allows six a host, and the details and the 
 export class TileLoader {
   #cache = new TileCache();
   #requests;
+  #zoom;
 
   /** @param {() => void} onChange */
   constructor(onChange) {
     this.#requests = new Requests(onChange);
+    this.#zoom = new Motion(onChange);
   }
 
   get error() {
@@ -28,13 +31,21 @@ export class TileLoader {
   /** Starts a frame. Returns whether all of it is held. @param {Lane[]} lanes @param {Scale} scale */
   want(lanes, scale) {
     this.#cache.startFrame();
+    this.#zoom.note(scale.nsPerPx.toPrecision(4)); // a pan changes the last digits
     const lacking = this.#lacking(lanes, scale, (tiles) => tiles);
+    // A zoom leaves a level within a few frames, and reading replies costs more than drawing them.
+    if (!this.#zoom.isAtRest) {
+      const passing = this.#lacking(lanes, scale, tilesInPassing);
+      this.#requests.keepOnly([...lacking, ...passing]);
+      if (lacking.length) this.#start(passing, MAX_REQUESTS);
+      return !lacking.length;
+    }
     const ahead = this.#lacking(lanes, scale, tilesAround);
     this.#requests.keepOnly([...lacking, ...ahead]);
     if (!lacking.length) this.#requests.error = null;
     // One at a time and only at rest, so that fetching ahead never holds up the screen.
-    const [needs, most] = lacking.length ? [lacking, MAX_REQUESTS] : [ahead, 1];
-    for (const need of needs) this.#requests.start(need.key, most, (s) => this.#fetch(need, s));
+    if (lacking.length) this.#start(lacking, MAX_REQUESTS);
+    else this.#start(ahead, 1);
     return !lacking.length;
   }
 
@@ -46,6 +57,12 @@ export class TileLoader {
 
   close() {
     this.#requests.keepOnly([]);
+    this.#zoom.close();
+  }
+
+  /** @param {Need[]} needs @param {number} most at once */
+  #start(needs, most) {
+    for (const need of needs) this.#requests.start(need.key, most, (s) => this.#fetch(need, s));
   }
 
   /**

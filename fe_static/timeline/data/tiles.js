@@ -42,6 +42,16 @@ export function tilesFor(scale) {
   return Array.from({ length }, (_, step) => tileAt(bucketNs, first.startNs + step * lengthNs));
 }
 
+/**
+ * What will do while the zoom changes: every second level only, so buckets up to two pixels wide.
+ * @param {Tile[]} tiles those on screen
+ */
+export function tilesInPassing(tiles) {
+  const bucketNs = 4 ** Math.ceil(Math.log2(tiles[0].bucketNs) / 2);
+  const coarser = tiles.map(({ startNs }) => tileAt(bucketNs, startNs));
+  return coarser.filter(({ key }, at) => key !== coarser[at - 1]?.key);
+}
+
 /** What a pan or a zoom out would need next. @param {Tile[]} tiles those on screen */
 export function tilesAround(tiles) {
   const [{ bucketNs, startNs }, { endNs }] = [tiles[0], tiles[tiles.length - 1]];

@@ -53,15 +53,17 @@ export class OccupancyStrip {
     const width = this.#busy.length;
     const pixels = this.#strip.start(width, height);
     for (let column = 0; column < width; column++) {
+      if (this.#longestNs[column] >= 0) pixels[column] = this.#rgb[column] | PRESENCE_ALPHA;
+    }
+    for (let row = 1; row < height; row++) pixels.copyWithin(row * width, 0, width);
+    for (let column = 0; column < width; column++) {
       const longestNs = this.#longestNs[column];
       if (longestNs < 0) continue;
       // Instants take no time, and are drawn as ticks of half the height.
       const busy = longestNs === 0 ? 0.5 : Math.min(1, this.#busy[column]);
       const barTop = height - Math.max(1, Math.round(busy * height));
-      const rgb = this.#rgb[column];
-      for (let row = 0; row < height; row++) {
-        pixels[row * width + column] = rgb | (row < barTop ? PRESENCE_ALPHA : OPAQUE);
-      }
+      const colour = this.#rgb[column] | OPAQUE;
+      for (let row = barTop; row < height; row++) pixels[row * width + column] = colour;
     }
     this.#strip.paint(target, topPx);
   }

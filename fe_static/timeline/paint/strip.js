@@ -8,14 +8,17 @@ export const OPAQUE = 0xff << 24;
 export class PixelStrip {
   #context = context2d(document.createElement("canvas"));
   #image = new ImageData(1, 1);
+  #rows = 1;
 
   /** Blank pixels to fill in, row after row. @param {number} columns @param {number} rows */
   start(columns, rows) {
-    if (this.#image.width !== columns || this.#image.height !== rows) {
+    // Lanes of several heights take turns, and a new canvas for each would be slow.
+    if (this.#image.width !== columns || this.#image.height < rows) {
       this.#image = new ImageData(columns, rows);
       Object.assign(this.#context.canvas, { width: columns, height: rows });
     }
-    return new Int32Array(this.#image.data.buffer).fill(0);
+    this.#rows = rows;
+    return new Int32Array(this.#image.data.buffer, 0, columns * rows).fill(0);
   }
 
   /**
@@ -24,9 +27,9 @@ export class PixelStrip {
    * @param {number} topPx
    */
   paint(target, topPx) {
-    const { width, height } = this.#image;
-    this.#context.putImageData(this.#image, 0, 0);
+    const [{ canvas }, { width }, rows] = [this.#context, this.#image, this.#rows];
+    this.#context.putImageData(this.#image, 0, 0, 0, 0, width, rows);
     target.imageSmoothingEnabled = false;
-    target.drawImage(this.#context.canvas, 0, topPx, width / pixelRatio, snap(height));
+    target.drawImage(canvas, 0, 0, width, rows, 0, topPx, width / pixelRatio, snap(rows));
   }
 }

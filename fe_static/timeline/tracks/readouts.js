@@ -2,40 +2,36 @@
 
 import { formatDuration, formatPercent } from "../../format.js";
 import { Latest } from "../data/latest.js";
+import { Motion } from "../data/motion.js";
 import { spanParameters } from "../data/source.js";
 
 /** @import {WindowReply} from "../../types.js" */
 /** @import {Row} from "./rows.js" */
 /** @import {Span} from "../viewport.js" */
 
-const ASK_AFTER_MS = 120;
-
 export class OverlapReadouts {
   /** By row. @type {Map<string, string>} */
   texts = new Map();
   /** @type {Latest<WindowReply>} */
   #replies;
-  #onChange;
-  #window = "";
-  #isAtRest = false;
-  #timer = 0;
+  #motion;
 
   /** @param {() => void} onChange */
   constructor(onChange) {
-    this.#onChange = onChange;
+    this.#motion = new Motion(onChange);
     this.#replies = new Latest("window", onChange);
   }
 
   /** Returns whether all is known. @param {Row[]} rows those on screen @param {Span} span */
   want(rows, span) {
-    this.#noteMove(`${span.startNs} ${span.endNs}`);
+    this.#motion.note(`${span.startNs} ${span.endNs}`);
     const questions = rows
       .filter(({ level, track }) => level === "track" && track.type === "overlap")
       .map(({ key, source, track }) => {
         const parameters = { ...spanParameters(source.ownSpan(span)), pixels: 1, tracks: track.id };
         return { key, source, parameters };
       });
-    this.#replies.want(this.#isAtRest ? questions : []);
+    this.#replies.want(this.#motion.isAtRest ? questions : []);
     this.texts.clear(); // those of another window would be wrong
     for (const question of questions) {
       const reply = this.#replies.current(question);
@@ -45,19 +41,8 @@ export class OverlapReadouts {
   }
 
   close() {
-    clearTimeout(this.#timer);
+    this.#motion.close();
     this.#replies.want([]);
-  }
-
-  /** @param {string} window */
-  #noteMove(window) {
-    if (window === this.#window) return;
-    [this.#window, this.#isAtRest] = [window, false];
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => {
-      this.#isAtRest = true;
-      this.#onChange();
-    }, ASK_AFTER_MS);
   }
 }
 
