@@ -27,7 +27,7 @@ const TABLES = {
   title: "Tables",
   headings: HEADINGS,
   hidden: ["plan", "log"],
-  names: { name: "", ranks: "" },
+  names: { ranks: "" }, // tables differ at the ends of their names, so those are not cut
 };
 const RANKS = {
   view: "plan",
