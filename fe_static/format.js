@@ -89,6 +89,8 @@ export function sentenceCase(identifier) {
  */
 export function shortName(name, kind) {
   if (kind === "kernel" || kind === "communication") {
+    const mangled = functionOfMangled(name);
+    if (mangled) return `${mangled} · ${name}`;
     const bare = name.replace(/^void /, "").replace(/(\(anonymous namespace\)|\b\w+)::/g, "");
     const work = WRAPPER.test(bare) && bare.match(WORK)?.find((word) => !PLUMBING.test(word));
     return (work ? `${work} · ` : "") + (bare.replace(/(?<=[\w>])\([^()]*\)?$/, "") || name);
@@ -97,4 +99,19 @@ export function shortName(name, kind) {
   if (kind === "python_frame")
     return name.replace(/^(?:.*[/\\])?(.+)\((\d+)\): (.+)$/, "$3 · $1:$2");
   return name.replace(/^autograd::engine::evaluate_function: (.+)/, "$1 · autograd") || "(no name)";
+}
+
+/** "fmha" from "_ZN5aiter4fmhaE…": some kernels' names are left mangled. @param {string} name */
+function functionOfMangled(name) {
+  const start = /^_Z(N?)L?/.exec(name);
+  if (!start) return "";
+  const parts = [];
+  let rest = name.slice(start[0].length);
+  for (let digits = /^\d+/.exec(rest); digits; digits = start[1] ? /^\d+/.exec(rest) : null) {
+    const stop = digits[0].length + Number(digits[0]);
+    parts.push(rest.slice(digits[0].length, stop));
+    rest = rest.slice(stop);
+  }
+  // CUTLASS calls them all "Kernel", so there its namespace tells more.
+  return parts.slice(parts.at(-1) === "Kernel" ? -2 : -1).join("::");
 }

@@ -101,12 +101,15 @@ export class Details {
     );
     const launched = launches.map(({ to }) => to).filter(({ id }) => id !== event.id);
     const unlisted = event.launched_count - launched.length;
+    const { offsetNs = 0 } = this.#trace;
+    const onRuler =
+      offsetNs !== 0 && caption(` ${formatExactTime(event.start_ns + offsetNs)} on the ruler`);
     const others = (/** @type {"from" | "to"} */ end) =>
       flows.map((arrow) => arrow[end]).filter(({ id }) => id !== event.id);
     return [
       ["Kind", sentenceCase(event.kind) + (category && ` (${category})`)],
       ["Duration", !isInstant && formatExactTime(event.duration_ns)],
-      ["Start", formatExactTime(event.start_ns)],
+      ["Start", element("span", {}, formatExactTime(event.start_ns), onRuler)],
       ["Track", [this.#trace.label, track?.process_name, track?.name].filter(Boolean).join(" › ")],
       ["Launched by", this.#links([event.launch])],
       ["Launch delay", event.launch_delay_ns !== null && sayDelay(event)],

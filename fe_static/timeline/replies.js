@@ -166,7 +166,7 @@
 
 /**
  * What the panels need of a trace on the timeline.
- * @typedef {{id: string, label: string, tracks: Track[]}} ShownTrace
+ * @typedef {{id: string, label: string, tracks: Track[], offsetNs?: number}} ShownTrace
  */
 
 export {};

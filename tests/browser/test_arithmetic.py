@@ -29,6 +29,9 @@ def test_text(run):
     kernels = '["void (anonymous namespace)::a::f<b::T>(int)", "Memset (Device)"]'
     short = run("format.js", f"m => {kernels}.map(name => m.shortName(name, 'kernel'))")
     assert short == ["f<T>", "Memset (Device)"]
+    mangled = ["_ZN5aiter4fmhaE", "_Z4gemm5Shape", "_ZN7cutlass6KernelI4GemmEE", "_Zebra"]
+    short = run("format.js", f"m => {mangled}.map(name => m.shortName(name, 'kernel'))")
+    assert [name.split(" · ")[0] for name in short] == ["fmha", "gemm", "cutlass::Kernel", "_Zebra"]
 
 
 def test_time_axis(run):

@@ -167,6 +167,17 @@ def test_a_range_is_dragged_out_resized_marked_and_made_a_scope(tab):
     expect(tab.select("Scope").locator("option:checked")).to_have_text("150 µs from 200 µs")
 
 
+def test_a_link_names_tracks_by_pid_and_tid_and_waits_for_derived_ones(restart_tab):
+    trace = restart_tab("&profiler_run=model").saved("trace")
+    link = f"&profiler_run=model&profiler_pins={trace}.100-t101&profiler_area=0_500000"
+    tab = restart_tab(f"{link}&profiler_area_tracks={trace}.0-t7.0-queue")
+    expect(tab.range.get_by_role("heading")).to_contain_text("on 2 tracks")
+    expect(tab.frame.locator(".pinned .text")).to_have_text(["thread 101"])
+    expect(tab.name("Queue length")).to_be_in_viewport(ratio=0.9)
+    tab = restart_tab(f"{link}&profiler_area_tracks={trace}.0-t7.0-t99")
+    expect(tab.status).to_contain_text("tracks that are not here")
+
+
 def test_counters_have_their_units(tab):
     for track, time_us, text in [("Utilisation", 300, "100%"), ("Queue length", 700, "1")]:
         tab.hover(track, across(time_us))

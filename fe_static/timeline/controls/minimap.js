@@ -101,7 +101,9 @@ export class Minimap {
     [context.fillStyle, context.globalAlpha] = [theme.surface, 0.5];
     context.fillRect(0, 0, window.leftPx, HEIGHT_PX);
     context.fillRect(window.leftPx + window.widthPx, 0, widthPx, HEIGHT_PX);
-    [context.strokeStyle, context.globalAlpha] = [theme.accent, 1];
+    // A sliver of the accent would be lost among the blue of compute.
+    const isSliver = window.widthPx < 3 * LEAST_WINDOW_PX;
+    [context.strokeStyle, context.globalAlpha] = [isSliver ? theme.text : theme.accent, 1];
     context.strokeRect(window.leftPx + 0.5, 0.5, window.widthPx - 1, HEIGHT_PX - 1);
     return isComplete;
   }

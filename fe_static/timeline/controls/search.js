@@ -70,6 +70,11 @@ export class Search {
     return this.#timer > 0 || this.#queued > 0;
   }
 
+  /** Resolves when the steps asked for so far have selected their hits. */
+  get arrival() {
+    return this.#queue;
+  }
+
   /** Count again, for other traces or another query. */
   refresh() {
     this.close();

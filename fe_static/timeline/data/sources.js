@@ -17,6 +17,8 @@ export class Sources {
   /** Why something is missing, by what it is. @type {Map<string, string>} */
   problems = new Map();
   isAdding = false;
+  /** Resolves when the derived counters of those shown have come, or failed to. @type {Promise<unknown>} */
+  counted;
   #countersDue = 0;
   #adding = new AbortController();
   #events;
@@ -35,7 +37,7 @@ export class Sources {
     this.#closed = closed;
     this.anchor = new Source(entry, facts, events.onStale);
     this.shown = [this.anchor];
-    this.#addCounters(this.anchor);
+    this.counted = this.#addCounters(this.anchor);
     closed.addEventListener("abort", () => this.#adding.abort());
   }
 
@@ -52,6 +54,12 @@ export class Sources {
   /** @param {string} id */
   find(id) {
     return this.shown.find((source) => source.id === id);
+  }
+
+  /** How many of these keys name no track. @param {Set<string>} keys */
+  countUnknown(keys) {
+    const known = this.shown.flatMap((each) => each.tracks.map(({ id }) => each.keyOf(id)));
+    return keys.size - known.filter((key) => keys.has(key)).length;
   }
 
   /** @param {Run} run @param {boolean} isForced what is missing is tried again */
@@ -94,7 +102,7 @@ export class Sources {
     const added = aligned.filter((source) => !this.shown.includes(source));
     this.shown = aligned;
     this.isAdding = false;
-    this.#addCounters(...added);
+    this.counted = Promise.all([this.counted, this.#addCounters(...added)]);
     this.#events.onTracks();
   }
 

@@ -146,11 +146,7 @@ function commandsOf(timeline) {
     Enter: ({ shiftKey }) =>
       !document.activeElement?.matches("button, a, summary") && search.step(shiftKey ? -1 : 1),
     t: typeIn(plot.filter),
-    k: () => {
-      const { chosen } = cursor;
-      if (chosen) plot.pin({ source: chosen.source, track: { id: chosen.event.track } });
-      else timeline.say("Select an event to pin its track.");
-    },
+    k: () => cursor.pin(),
     g: () => ranks.toggleAll(),
     "?": () => help.showModal(),
     Escape: () => (cursor.panels.some(({ hidden }) => !hidden) ? cursor.clear() : search.clear()),

@@ -61,7 +61,7 @@ export class Cursor {
   async restore({ event, area, areaTracks, window }) {
     const { sources, plot, axis } = this.#timeline;
     if (this.#isPlaced || this.span) return;
-    if (area) return this.selectRange({ ...area, tracks: areaTracks });
+    if (area) return this.#restoreRange({ ...area, tracks: areaTracks });
     const source = event && sources.find(event.traceId ?? sources.anchor.id);
     const chosen = source && (await this.selection.restore(source, event));
     if (!chosen) return;
@@ -118,6 +118,12 @@ export class Cursor {
     else this.#timeline.say("Select an event or a range to mark it.");
   }
 
+  async pin() {
+    const chosen = await this.#arrival();
+    if (chosen) this.#timeline.plot.pin(chosen.source.keyOf(chosen.event.track));
+    else this.#timeline.say("Select an event to pin its track.");
+  }
+
   /** @param {Span} mark */
   chooseMark(mark) {
     if (mark.endNs > mark.startNs) this.selectRange({ ...mark, tracks: null });
@@ -128,6 +134,7 @@ export class Cursor {
   selectRange(area) {
     this.selection.clear();
     this.ranges.select(area, this.#timeline.sources.shown);
+    if (area.tracks) this.#timeline.plot.scrollToTracks(area.tracks); // the panel may cover them
   }
 
   /** The selected event's time, or else the screen's, on all tracks. */
@@ -152,8 +159,20 @@ export class Cursor {
     this.selection.close();
   }
 
+  /** @param {Area} area */
+  async #restoreRange(area) {
+    const { sources } = this.#timeline;
+    const countUnknown = () => (area.tracks ? sources.countUnknown(area.tracks) : 0);
+    if (countUnknown()) await sources.counted;
+    if (this.#isPlaced || this.span) return;
+    if (countUnknown()) this.#timeline.say("The link's range names tracks that are not here.");
+    this.selectRange(area);
+  }
+
   /** Waits for the keys that were pressed before. */
   async #arrival() {
+    const { search } = this.#timeline;
+    if (search.isBusy) await search.arrival;
     if (this.#waitingMoves) await this.#moves;
     return this.selection.arrival;
   }
@@ -170,6 +189,7 @@ export class Cursor {
 
   /** @param {Relation} relation */
   async #go(relation) {
+    await this.#timeline.search.arrival;
     const chosen = await this.selection.arrival;
     const related = chosen && { ...chosen.event.neighbours, ...chosen.event }[relation];
     if (related) return this.follow(related, chosen.source.id);

@@ -20,7 +20,7 @@ import { LANE_PX, PADDING_PX } from "./rows.js";
 const LEAST_PX = 2;
 const TINY_PX = 6; // a narrower hit is filled in, and a wider one has a line on top
 const REACH_PX = 3;
-const VEIL_ALPHA = 0.55;
+const VEIL_ALPHA = 0.45;
 
 export class Hits {
   /** @type {Latest<HitsReply>} */

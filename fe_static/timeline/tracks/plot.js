@@ -38,7 +38,7 @@ export class Plot {
   frame = null;
   #names = new RowNames({
     toggle: (row, all) => this.#toggle(row, all),
-    pin: (row) => this.pin(row),
+    pin: (row) => this.pin(row.key),
   });
   #noMatch = element("p", { className: "caption", hidden: true }, "No track matches the filter.");
   #painter = new Painter(this.canvas);
@@ -147,9 +147,21 @@ export class Plot {
     }
   }
 
-  /** Pins or unpins. @param {{source: Source, track: {id: number}}} row */
-  pin({ source, track }) {
-    this.#rows.togglePin(source.keyOf(track.id));
+  /** As little as shows them all, or else the first of them. @param {Set<string>} keys */
+  scrollToTracks(keys) {
+    const stuckPx = this.#stuckPx();
+    const homes = new Set([...keys].map((key) => this.#rows.homeOf(key)));
+    const rows = this.#rows.between(stuckPx, Infinity).filter((row) => homes.has(row));
+    if (!rows.length) return;
+    const [first, last] = [rows[0], rows[rows.length - 1]];
+    const { scrollTop, clientHeight } = this.root;
+    const neededPx = Math.min(first.topPx - stuckPx, last.topPx + last.heightPx - clientHeight);
+    this.root.scrollTop = Math.max(scrollTop, neededPx);
+  }
+
+  /** Pins or unpins. @param {string} key a track's */
+  pin(key) {
+    this.#rows.togglePin(key);
     this.#events.onPins(this.#rows.pins);
     this.#onLayout();
     this.root.focus({ preventScroll: true }); // the button is about to go

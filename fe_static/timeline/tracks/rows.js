@@ -10,7 +10,7 @@
  * @property {Source} source
  * @property {Track} track the one drawn; for a heading that draws none, its first
  * @property {Track[]} holds the tracks that have no other row than this
- * @property {string} where what a track belongs to, if no heading says so
+ * @property {string} where what it belongs to, if no heading beside it says so
  * @property {boolean} isCollapsed
  * @property {boolean} canCollapse
  * @property {boolean} isPinned
@@ -211,7 +211,8 @@ export class Rows {
       source,
       track: summary ?? tracks[0] ?? source.tracks[0],
       holds,
-      where: "",
+      // The rank's own heading soon scrolls out of sight.
+      where: level === "process" && this.#sources.length > 1 ? source.label : "",
       isCollapsed,
       canCollapse: true,
       isPinned: false,
