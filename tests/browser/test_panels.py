@@ -128,10 +128,13 @@ def test_a_range_is_downloaded_as_a_trace(open_run):
     with tab.page.expect_download() as download:
         panel.get_by_role("link", name="Export as a Chrome trace").click()
     assert download.value.suggested_filename == "w_750000-950000ns.json"
-    assert spans(open_bytes(download.value.path().read_bytes())) == {
-        "ProfilerStep#3": (0, 200),
-        "train.py(40): main": (0, 150),
-        "bias_reduce": (50, 100),
+    exported = spans(open_bytes(download.value.path().read_bytes()))
+    # The file starts 120 µs before the range, with the operator that launched the kernel in it.
+    assert exported["aten::sum"] == (0, 40)
+    assert {name: span for name, span in exported.items() if span[0] >= 120} == {
+        "ProfilerStep#3": (120, 200),
+        "train.py(40): main": (120, 150),
+        "bias_reduce": (170, 100),
     }
 
 
