@@ -103,7 +103,7 @@ export class Details {
     const unlisted = event.launched_count - launched.length;
     const { offsetNs = 0 } = this.#trace;
     const onRuler =
-      offsetNs !== 0 && caption(` ${formatExactTime(event.start_ns + offsetNs)} on the ruler`);
+      offsetNs !== 0 && caption(` (${formatExactTime(event.start_ns + offsetNs)} on the ruler)`);
     const others = (/** @type {"from" | "to"} */ end) =>
       flows.map((arrow) => arrow[end]).filter(({ id }) => id !== event.id);
     return [

@@ -54,3 +54,12 @@ def test_time_axis(run):
 
     tiles = "m => m.tilesFor({startNs: -1, endNs: 4999, nsPerPx: 5}).map(t => [t.startNs, t.endNs])"
     assert run("timeline/data/tiles.js", tiles) == [[-4096, 0], [0, 4096], [4096, 8192]]
+
+
+def test_a_zoom_in_passing_takes_every_second_level_of_tiles(run):
+    keys = """m => [4, 8, 16].map((nsPerPx) => {
+      const tiles = m.tilesFor({startNs: 8000, endNs: 8000 + 1100 * nsPerPx, nsPerPx});
+      return m.tilesInPassing(tiles).map(({key}) => key);
+    })"""
+    expected = [["4/1", "4/2", "4/3"], ["16/0", "16/1"], ["16/0", "16/1"]]
+    assert run("timeline/data/tiles.js", keys) == expected

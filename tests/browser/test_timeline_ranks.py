@@ -58,7 +58,7 @@ def test_following_a_link_to_another_rank_adds_that_rank(tab):
     tab.fact("Last to arrive").get_by_role("button").click()
     expect(tab.frame.locator(".rank .text")).to_have_text(["Rank 0", "Rank 1"])
     expect(tab.fact("Duration")).to_have_text("100 µs")
-    expect(tab.fact("Start")).to_have_text("700 µs 800 µs on the ruler")
+    expect(tab.fact("Start")).to_have_text("700 µs (800 µs on the ruler)")
 
 
 def test_a_search_goes_through_all_ranks_in_time_order(tab):
