@@ -129,7 +129,7 @@ def test_a_range_is_downloaded_as_a_trace(open_run):
         panel.get_by_role("link", name="Export as a Chrome trace").click()
     assert download.value.suggested_filename == "w_750000-950000ns.json"
     exported = spans(open_bytes(download.value.path().read_bytes()))
-    # The file starts 120 µs before the range, with the operator that launched the kernel in it.
+    # The file starts 120 µs before the range, at the launch of the kernel in it.
     assert exported["aten::sum"] == (0, 40)
     assert {name: span for name, span in exported.items() if span[0] >= 120} == {
         "ProfilerStep#3": (120, 200),
