@@ -1,14 +1,14 @@
 """Build the index ahead of time."""
 
 import argparse
-from pathlib import Path
 
 from tb_plugin._commands.traces import add_cache_flag, load_traces
+from tb_plugin.backend.location import locate
 from tb_plugin.backend.store.cache import Cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a trace or a folder")
+    parser.add_argument("paths", nargs="+", type=locate, metavar="PATH", help="a trace or a folder")
     add_cache_flag(parser)
 
 

@@ -5,16 +5,16 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 from tb_plugin.backend.errors import TraceError
+from tb_plugin.backend.location import locate
 from tb_plugin.backend.store.cache import Cache
 
 _NICENESS = 5  # the server's replies come first
 
 
 def main(path: str, cache_folder: str) -> None:
-    serve(lambda: Cache(cache_folder).prepare(Path(path), lambda fraction: _say(progress=fraction)))
+    serve(lambda: Cache(cache_folder).prepare(locate(path), lambda done: _say(progress=done)))
 
 
 def serve(work: Callable[[], object]) -> None:
