@@ -6,42 +6,15 @@ sides. The yardstick needs about ten times the large trace's size in memory.
 
 import argparse
 import gzip
-import os
-import platform
-import re
 import shutil
 import statistics
-import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
 
 import measures
-import psutil
+from rows import Row, figure, hardware, print_table, say
 
 from tb_plugin.backend.store.cache import speed_notices
-
-
-class Row(NamedTuple):
-    what: str
-    value: float
-    base: float
-    unit: str
-    base_name: str
-    most: float  # the target for value / base
-
-    def __str__(self) -> str:
-        ratio = self.value / self.base
-        cells = (
-            self.what,
-            f"{_figure(self.value)} {self.unit}",
-            f"{_figure(self.base)} {self.unit}, {self.base_name}",
-            f"{ratio:.3g}",
-            f"{self.most:g}",
-            "yes" if ratio <= self.most else "NO",
-        )
-        return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -50,7 +23,7 @@ def main() -> None:
         folder, large = Path(work_dir), options.large
         gzipped = options.gzipped or _gzip(large, folder / "large.json.gz")
         rows, notes = _indexing(large, gzipped, folder / "cache", options.repeats)
-        _say("zooming")
+        say("zooming")
         serving = measures.serve(large, options.small, folder, options.zooms)
     size_mb, small_mb = (path.stat().st_size / 1e6 for path in (large, options.small))
     p95s_ms = 1e3 * serving.large.p95_s, 1e3 * serving.small.p95_s
@@ -61,12 +34,11 @@ def main() -> None:
         Row(f"`window` at {measures.PIXELS:,} pixels, p95", *p95s_ms, "ms", "the small trace", 2),
         Row("largest `window` reply, uncompressed", reply_mb, 2, "MB", "the limit", 1),
     ]
-    print("| On the large trace | Measured | Against | Ratio | At most | Met |")
-    print("|---|---|---|---|---|---|", *rows, "", sep="\n")
-    print(f"- Traces: {_figure(size_mb)} MB and {_figure(small_mb)} MB.")
-    medians_ms = (_figure(1e3 * zooms.median_s) for zooms in (serving.large, serving.small))
+    print_table("On the large trace", rows)
+    print(f"- Traces: {figure(size_mb)} MB and {figure(small_mb)} MB.")
+    medians_ms = (figure(1e3 * zooms.median_s) for zooms in (serving.large, serving.small))
     notes.append(f"`window`, median of {options.zooms} zooms: {' ms and '.join(medians_ms)} ms.")
-    for note in (*notes, _hardware(), *speed_notices()):
+    for note in (*notes, hardware(), *speed_notices()):
         print(f"- {note}")
 
 
@@ -90,7 +62,7 @@ def _parse_options() -> argparse.Namespace:
 def _indexing(large: Path, gzipped: Path, cache: Path, repeats: int) -> tuple[list[Row], list[str]]:
     runs = []
     for repeat in range(repeats):  # taking turns, so that a busy moment falls on both sides
-        _say(f"timing, {repeat + 1} of {repeats}")
+        say(f"timing, {repeat + 1} of {repeats}")
         runs.append(
             (
                 measures.yardstick_s(large),  # first, as it brings the file into the page cache
@@ -104,7 +76,7 @@ def _indexing(large: Path, gzipped: Path, cache: Path, repeats: int) -> tuple[li
     size_mb = large.stat().st_size / 1e6
     cache_mb = sum(path.stat().st_size for path in cache.rglob("*")) / 1e6
     views_ms = _views_ms(large, cache, repeats)
-    _say("watching memory")
+    say("watching memory")
     peak_mb = max(measures.cold_index_peak_bytes(path, cache) for path in (large, gzipped)) / 1e6
     rows = [
         Row("cold `tbtrace index`, wall time", plain_s, yardstick_s, "s", "`orjson.loads`", 0.5),
@@ -119,7 +91,7 @@ def _indexing(large: Path, gzipped: Path, cache: Path, repeats: int) -> tuple[li
     ]
     names = "`orjson.loads`", "gzipped", "plain", "reopening"
     each_run = "; ".join(
-        f"{name} {', '.join(map(_figure, times_s))}"
+        f"{name} {', '.join(map(figure, times_s))}"
         for name, times_s in zip(names, columns, strict=True)
     )
     return rows, [f"Times are medians of these runs, in seconds: {each_run}."]
@@ -131,28 +103,10 @@ def _views_ms(large: Path, cache: Path, repeats: int) -> dict[str, float]:
 
 
 def _gzip(source: Path, target: Path) -> Path:
-    _say("gzipping")
+    say("gzipping")
     with source.open("rb") as plain, gzip.open(target, "wb", compresslevel=6) as packed:
         shutil.copyfileobj(plain, packed)
     return target
-
-
-def _hardware() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "orjson", "tensorboard"))
-    return (
-        f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; "
-        f"Python {platform.python_version()}, {libraries}."
-    )
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 if __name__ == "__main__":
