@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from open_trace import Row
 from playwright.sync_api import Browser, sync_playwright
 from processes import Server, tensorboard
+from rows import Row
 
 _FLAGS = ["--disable-gpu", "--disable-background-networking", "--enable-precise-memory-info"]
 _PATIENCE_MS = 600_000

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import measures
-from open_trace import Row
+from rows import Row
 
 import tb_plugin
 

@@ -37,9 +37,10 @@ INSTANTS = (Kind.INSTANT, Kind.ALLOCATION)
 
 
 def is_kind(kind: Array, wanted: Iterable[Kind]) -> Bools:
-    table = np.zeros(len(Kind), bool)
-    table[list(wanted)] = True
-    return table.take(kind)
+    is_wanted = np.zeros(kind.shape, bool)
+    for each in wanted:  # many times faster than a table, which would widen `kind` to 64 bits
+        is_wanted |= kind == int(each)
+    return is_wanted
 
 
 @dataclass(frozen=True)

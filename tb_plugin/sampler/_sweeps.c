@@ -1,9 +1,10 @@
-/* The sweeps that numpy cannot vectorise. sweeps.py, paths.py and forest.py hold their contracts
- * and their Python twins. */
+/* The sweeps that numpy cannot vectorise. sweeps.py, ordering.py, paths.py and forest.py hold their
+ * contracts and their Python twins. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { IGNORED, LEAF, CONTAINER };
 
@@ -137,6 +138,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 #include "number_paths.h"
+#include "order_rows.h"
 #include "walk_forest.h"
 
 static PyMethodDef functions[] = {
@@ -144,6 +146,8 @@ static PyMethodDef functions[] = {
     {"pack_lanes", pack_lanes, METH_VARARGS, NULL},
     {"walk_forest", walk_forest, METH_VARARGS, NULL},
     {"number_paths", number_paths, METH_VARARGS, NULL},
+    {"partition", partition, METH_VARARGS, NULL},
+    {"order_intervals", order_intervals, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -19,27 +19,6 @@ def order_by_group(group: Ints) -> Ints:
     return np.argsort(group.astype(np.uint16) if fits else group, kind="stable")
 
 
-def order_intervals(group: Ints, start: Ints, duration: Ints, tiebreak: Array) -> Ints:
-    """Equals `lexsort((tiebreak, -duration, start, group))`, so containers precede their contents.
-
-    Profilers write long runs in time order, which a stable sort merges several times faster.
-    """
-    order = order_by_group(group)
-    offsets = group_offsets(group)
-    for first, stop in zip(offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
-        if stop - first < 2:
-            continue
-        rows = order[first:stop]
-        starts = start[rows]
-        by_start = np.argsort(starts, kind="stable")
-        rows[:], starts = rows[by_start], starts[by_start]
-        same = starts[1:] == starts[:-1]
-        tied = np.flatnonzero(np.append(same, False) | np.insert(same, 0, False))
-        ties = rows[tied]
-        rows[tied] = ties[np.lexsort((tiebreak[ties], -duration[ties], starts[tied]))]
-    return order
-
-
 def group_offsets(group: Ints, groups: int = 0) -> Ints:
     """Once rows are ordered by group, those of group g are `offsets[g]:offsets[g + 1]`."""
     return prefix_sums(np.bincount(group, minlength=groups))

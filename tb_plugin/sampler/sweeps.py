@@ -1,6 +1,6 @@
 """Nesting and lane packing. Each runs in C where that is built, and otherwise in its twin here.
 
-Both take intervals in the order of `arrays.order_intervals`, and cost O(n log depth).
+Both take intervals in the order of `ordering.order_intervals`, and cost O(n log depth).
 """
 
 from bisect import bisect_right

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tb_plugin.sampler.arrays import NO_ROW, order_intervals
+from tb_plugin.sampler.arrays import NO_ROW
+from tb_plugin.sampler.ordering import order_intervals, partition
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents, pack_lanes
 from tests.reading import extensions
@@ -22,16 +23,35 @@ def ordered(rows):
     return Intervals(group, start, duration), role
 
 
-@given(row_lists)
-def test_intervals_are_ordered_as_lexsort_orders_them(rows):
-    group, start, duration, tiebreak = np.array(rows, np.int64).reshape(-1, 4).T
+@both_ways
+@given(rows=row_lists)
+def test_intervals_are_ordered_by_group_and_start_with_the_longest_first(native, rows):
+    keys = [(group, start, -duration, tiebreak) for group, start, duration, tiebreak in rows]
+    with extensions(native):
+        order = order_intervals(*np.array(rows, np.int64).reshape(-1, 4).T)
+    assert order.tolist() == sorted(range(len(rows)), key=keys.__getitem__)
+
+
+@pytest.mark.parametrize("runs", [1, 2, 7, 100, 5000])
+def test_runs_in_time_order_are_merged(runs):
+    chance = np.random.default_rng(runs)
+    start = np.concatenate(
+        [np.sort(run) for run in np.array_split(chance.integers(0, 3000, 5000), runs)]
+    )
+    group, duration, tiebreak = chance.integers(0, 2, (3, 5000))
     expected = np.lexsort((tiebreak, -duration, start, group))
-    assert order_intervals(group, start, duration, tiebreak).tolist() == expected.tolist()
+    assert (order_intervals(group, start, duration, tiebreak) == expected).all()
 
 
-def test_groups_beyond_16_bits_keep_their_order():
-    zeros = np.zeros(3, np.int64)
-    assert order_intervals(np.array([65_536, 1, 0]), zeros, zeros, zeros).tolist() == [2, 1, 0]
+@both_ways
+@given(groups=st.lists(st.sampled_from([0, 1, 2, 5, 65_536]), max_size=30))
+def test_a_partition_keeps_the_order_within_each_group(native, groups):
+    with extensions(native):
+        order, offsets = partition(np.array(groups, np.int32))
+    assert len(offsets) == max(groups, default=-1) + 2
+    for group in set(groups):
+        rows = [row for row, its in enumerate(groups) if its == group]
+        assert order[offsets[group] : offsets[group + 1]].tolist() == rows
 
 
 @both_ways

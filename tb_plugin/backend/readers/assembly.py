@@ -27,7 +27,8 @@ from tb_plugin.backend.model import (
 from tb_plugin.backend.readers.chrome.collect import MAX_RECORDS
 from tb_plugin.backend.readers.links import host_parents, rows_by_id
 from tb_plugin.backend.readers.spill import Scratch, SpilledColumn, SpilledTable
-from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, order_intervals
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
+from tb_plugin.sampler.ordering import order_intervals
 from tb_plugin.sampler.sweeps import Intervals
 
 BY_NESTING = -2  # as a parent: whichever operator holds the event, or its launch

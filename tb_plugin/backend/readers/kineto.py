@@ -18,6 +18,7 @@ from tb_plugin.backend.readers.notices import Notices
 from tb_plugin.backend.readers.source import open_source
 from tb_plugin.backend.readers.spill import Scratch
 from tb_plugin.sampler.arrays import Array, Bools
+from tb_plugin.sampler.blocks import gather
 
 _CATEGORIES = {
     Kind.OPERATOR: ("cpu_op", "operator", ""),  # the legacy exporter writes no category
@@ -71,7 +72,7 @@ def read(
     kind = _kinds(raw, is_instant)
     times = settle_times(raw, is_instant, kind == Kind.PROFILER_MARKER, notices)
     owners = find_owners(raw, times)
-    events, flows = link_events(raw, kind, times, owners, notices)
+    events, flows = link_events(raw, kind, times, owners, scratch, notices)
 
     base_ns = _integer(stream.metadata.get("baseTimeNanoseconds")) or 0
     facts = Facts(
@@ -125,7 +126,7 @@ def _kinds(raw: RawTrace, is_instant: Bools) -> Array:
         return Kind.ALLOCATION if name == "[memory]" else Kind.INSTANT
 
     by_category = [_KIND_OF_CATEGORY.get(text.lower(), Kind.OTHER) for text in raw.strings]
-    kind = np.array(by_category, np.uint8).take(raw.events["category"])
+    kind = gather(np.array(by_category, np.uint8), raw.events["category"])
     by_name = np.array([instant_kind(text) for text in raw.strings], np.uint8)
     kind[is_instant] = by_name.take(raw.events["name"][is_instant])
     return kind

@@ -6,6 +6,7 @@ import numpy as np
 
 from tb_plugin.backend.model import GPU_WORK, OPERATORS, Flows, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
+from tb_plugin.sampler.blocks import gather
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
 
 _HOST_LEAVES = (Kind.RUNTIME_CALL, Kind.OTHER, Kind.INSTANT, Kind.ALLOCATION)
@@ -30,7 +31,7 @@ def host_parents(events: Intervals, kind: Array) -> Ints:
     roles = np.zeros(len(Kind), np.uint8)
     roles[list(OPERATORS)] = Role.CONTAINER
     roles[list(_HOST_LEAVES)] = Role.LEAF
-    parent = find_parents(events, roles.take(kind), slack_ns)
+    parent = find_parents(events, gather(roles, kind), slack_ns)
     is_frame = kind == Kind.PYTHON_FRAME
     if is_frame.any():
         callers = find_parents(events, is_frame * np.uint8(Role.CONTAINER), slack_ns)

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tb_plugin.sampler.arrays import Array
+from tb_plugin.sampler.arrays import Array, Ints
+from tb_plugin.sampler.blocks import BLOCK_ROWS, map_blocks
 
 
 class Scratch(ExitStack):
@@ -17,6 +18,19 @@ class Scratch(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
+
+    def gather(self, values: Array, rows: Ints, less: int = 0) -> Array:
+        """Equals `values.take(rows) - less`, but a long column is kept on disk."""
+
+        def piece(block: slice) -> Array:
+            return values.take(rows[block]) - less if less else values.take(rows[block])
+
+        if len(rows) <= BLOCK_ROWS:
+            return piece(slice(None))
+        column = SpilledColumn(self, values.dtype)
+        for each in map_blocks(piece, len(rows)):
+            column.append(each)
+        return column.finish()
 
 
 class SpilledColumn:

@@ -13,9 +13,9 @@ import zstandard
 from tb_plugin.backend.args import ABSENT, Arg, Coded, PickedArgs
 from tb_plugin.backend.model import ArgsBlocks
 from tb_plugin.backend.readers.chrome.loose import salvage_args
-from tb_plugin.backend.readers.chrome.stream import usable_cores
 from tb_plugin.backend.store.container import DamagedIndexError
 from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.blocks import usable_cores
 from tb_plugin.sampler.native import load_extension
 
 _EXTENSION = "tb_plugin.backend.readers.chrome._scanner"

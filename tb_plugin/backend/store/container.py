@@ -9,6 +9,7 @@ import mmap
 import os
 import struct
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -57,11 +58,17 @@ class ContainerWriter:
         self._directory: dict[str, _Section] = {}
 
     def add_array(self, name: str, values: Array) -> None:
+        self.add_pieces(name, values.dtype, [values])
+
+    def add_pieces(self, name: str, dtype: np.dtype[Any], pieces: Iterable[Array]) -> None:
+        """An array that is never whole in memory."""
         self._file.write(bytes(-self._file.tell() % _ALIGNMENT_BYTES))
-        data = np.ascontiguousarray(values).data
-        checksum = deflate_library.crc32(data)
-        self._directory[name] = _Section(values.dtype.str, len(values), self._file.tell(), checksum)
-        self._file.write(data)
+        offset, rows, checksum = self._file.tell(), 0, 0
+        for piece in pieces:
+            data = np.ascontiguousarray(piece, dtype).data
+            rows, checksum = rows + len(piece), deflate_library.crc32(data, checksum)
+            self._file.write(data)
+        self._directory[name] = _Section(dtype.str, rows, offset, checksum)
 
     def add_table(self, name: str, table: Any) -> None:
         """`table` is a dataclass of arrays."""

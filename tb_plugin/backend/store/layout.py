@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.model import GPU_WORK, INSTANTS, Events, Kind
-from tb_plugin.sampler.arrays import Ints, group_offsets, order_by_group
+from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.ordering import partition
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents, pack_lanes
 
 
@@ -20,7 +22,7 @@ class Layer(IntEnum):
     PYTHON_FRAMES = 4
 
 
-_LAYER_OF_KIND = np.full(len(Kind), Layer.WORK, np.int32)
+_LAYER_OF_KIND = np.full(len(Kind), Layer.WORK, np.uint8)
 _LAYER_OF_KIND[[Kind.ANNOTATION, Kind.GPU_ANNOTATION]] = Layer.ANNOTATIONS
 _LAYER_OF_KIND[[Kind.GPU_SYNC, Kind.OVERHEAD]] = Layer.WAITS
 _LAYER_OF_KIND[list(INSTANTS)] = Layer.INSTANTS
@@ -48,14 +50,17 @@ class LaneTrack(NamedTuple):
 
 
 def lay_out(events: Events) -> Layout:
-    group = events.thread * len(Layer) + _LAYER_OF_KIND.take(events.kind)
-    order = order_by_group(group).astype(np.int32)
-    layers = Intervals(
-        group.take(order), events.start_ns.take(order), events.duration_ns.take(order)
+    group = events.thread * len(Layer)
+    group += gather(_LAYER_OF_KIND, events.kind)
+    order, offsets = partition(group)
+    group = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    layers = Intervals(group, gather(events.start_ns, order), gather(events.duration_ns, order))
+    lane = pack_lanes(
+        layers, find_parents(layers, gather(gather(_ROLE_OF_KIND, events.kind), order))
     )
-    lane = pack_lanes(layers, find_parents(layers, _ROLE_OF_KIND.take(events.kind.take(order))))
     del group, layers
-    return Layout(order.take(order_by_group(lane)), group_offsets(lane))
+    by_lane, lane_offsets = partition(lane)
+    return Layout(gather(order, by_lane), lane_offsets)
 
 
 def find_tracks(events: Events, lane_offsets: Ints) -> list[LaneTrack]:

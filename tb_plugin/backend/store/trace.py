@@ -1,7 +1,9 @@
 """A trace's index: how it is written, and how it is read back without parsing anything."""
 
-from dataclasses import asdict, fields
-from functools import cached_property
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,6 +26,7 @@ from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
+from tb_plugin.sampler.blocks import BLOCK_ROWS, gather, map_blocks
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 
@@ -40,18 +43,24 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     order, lane_offsets = lay_out(columns.events)
     new_row = np.full(len(order) + 1, NO_ROW, np.int32)  # the extra place maps NO_ROW to itself
     new_row[order] = np.arange(len(order), dtype=np.int32)
-    for field in fields(Events):
-        values = getattr(columns.events, field.name).take(order)
-        if field.name in _ROW_REFERENCES:
-            values = new_row.take(values)
-        out.add_array(f"events.{field.name}", values)
-        if field.name == "duration_ns":
-            out.add_array("lanes.busy_before_ns", prefix_sums(values))
-            longest = Pyramid.build(values)
-            out.add_array("lanes.block_max", longest.block_max)
-            out.add_array("lanes.block_row", longest.block_row)
-            del longest
+
+    def in_order(name: str, block: slice) -> Array:
+        values: Array = getattr(columns.events, name).take(order[block])
+        return new_row.take(values) if name in _ROW_REFERENCES else values
+
+    duration_ns = gather(columns.events.duration_ns, order)
+    with ThreadPoolExecutor(1) as aside:
+        longest = aside.submit(Pyramid.build, duration_ns)
+        out.add_array("events.duration_ns", duration_ns)
+        out.add_pieces("lanes.busy_before_ns", duration_ns.dtype, _prefix_sums(duration_ns))
+        for name, values in vars(columns.events).items():
+            if name != "duration_ns":
+                pieces = map_blocks(partial(in_order, name), len(order))
+                out.add_pieces(f"events.{name}", values.dtype, pieces)
+    out.add_array("lanes.block_max", longest.result().block_max)
+    out.add_array("lanes.block_row", longest.result().block_row)
     out.add_array("lanes.offsets", lane_offsets)
+    del longest, duration_ns
 
     readings, flows = columns.readings, columns.flows
     offsets = group_offsets(readings.counter, len(columns.counters))
@@ -69,6 +78,12 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     out.add_document("threads", columns.threads)
     out.add_document("counters", columns.counters)
     out.finish()
+
+
+def _prefix_sums(values: Ints) -> Iterator[Ints]:
+    yield (sums := np.zeros(1, np.int64))
+    for first in range(0, len(values), BLOCK_ROWS):
+        yield (sums := np.cumsum(values[first : first + BLOCK_ROWS]) + sums[-1:])
 
 
 class StoredTrace:

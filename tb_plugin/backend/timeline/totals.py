@@ -21,8 +21,9 @@ from tb_plugin.backend.timeline.labels import label_events, label_keys
 from tb_plugin.backend.timeline.outline import outlines
 from tb_plugin.backend.timeline.remember import PerTrace
 from tb_plugin.backend.timeline.tracks import process_names
-from tb_plugin.sampler.arrays import NO_ROW, Ints, order_intervals, sum_by
+from tb_plugin.sampler.arrays import NO_ROW, Ints, sum_by
 from tb_plugin.sampler.forest import Forest
+from tb_plugin.sampler.ordering import order_intervals
 from tb_plugin.sampler.segments import rows_of
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
 
@@ -157,7 +158,7 @@ def _parents(events: Events, rows: Ints) -> Ints:
     free = np.flatnonzero(is_kind(kind, _NEST_BY_TIME))
     _, group = np.unique(events.thread[rows[free]] * len(Kind) + kind[free], return_inverse=True)
     intervals = Intervals(group, events.start_ns[rows[free]], events.duration_ns[rows[free]])
-    order = order_intervals(*intervals, free)
+    order = order_intervals(*intervals, np.zeros(len(free), np.int8))
     roles = np.full(len(free), Role.CONTAINER, np.uint8)
     holder = find_parents(Intervals(*(column[order] for column in intervals)), roles)
     parent[free[order]] = np.append(free[order], NO_ROW)[holder]

@@ -1,6 +1,5 @@
 """Cuts the event list into chunks, reads them on all cores, and yields them in file order."""
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,15 +14,12 @@ from tb_plugin.backend.readers.chrome.python_reader import EVENTS_KEY
 from tb_plugin.backend.readers.chrome.repair import NEXT_EVENT
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
+from tb_plugin.sampler.blocks import usable_cores as usable_cores
 
 CHUNK_BYTES = 2 << 20
 _HUGE_BYTES = 1 << 20
 _HOLE = bytes(1 << 20)
 _MOST_THREADS = 16  # one thread reads and one collects, so more would only hold more chunks
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Chunk(NamedTuple):

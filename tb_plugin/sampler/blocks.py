@@ -1,0 +1,45 @@
+"""Work on long columns a block at a time, so that temporaries stay small, and on several cores."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from tb_plugin.sampler.arrays import Array, Ints
+
+BLOCK_ROWS = 1 << 17
+_MOST_THREADS = 4  # memory is the limit after that
+
+_T = TypeVar("_T")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_blocks(work: Callable[[slice], _T], rows: int) -> Iterator[_T]:
+    """The result for each block in turn, at least one. The next few are worked out meanwhile."""
+    if rows <= BLOCK_ROWS:
+        yield work(slice(0, rows))
+        return
+    pending, threads = deque[Future[_T]](), min(usable_cores(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, rows, BLOCK_ROWS):
+            pending.append(pool.submit(work, slice(first, first + BLOCK_ROWS)))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)
+
+
+def gather(values: Array, rows: Ints) -> Array:
+    """Equals `values.take(rows)`, which would first widen all of `rows` to 64 bits."""
+    gathered = np.empty(len(rows), values.dtype)
+
+    def fill(block: slice) -> None:
+        gathered[block] = values.take(rows[block])
+
+    deque(map_blocks(fill, len(rows)), maxlen=0)
+    return gathered
