@@ -18,7 +18,9 @@ class Coverage:
     def union(cls, start_ns: Ints, end_ns: Ints) -> "Coverage":
         # Which end belongs to which start does not matter to a union, so each is sorted alone.
         lasts = end_ns > start_ns
-        starts, ends = np.sort(start_ns[lasts]), np.sort(end_ns[lasts])
+        starts, ends = start_ns[lasts], end_ns[lasts]
+        for times in (starts, ends):
+            times.sort(kind="stable")  # they come in long ascending runs, which this merges
         gaps = np.flatnonzero(starts[1:] > ends[:-1])
         starts, ends = np.append(starts[:1], starts[gaps + 1]), np.append(ends[gaps], ends[-1:])
         return cls(starts, prefix_sums(ends - starts))

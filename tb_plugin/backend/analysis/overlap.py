@@ -78,9 +78,9 @@ def _device(
 
     computing, communicating = Coverage.union(*intervals(compute)), Coverage.union(*intervals(comm))
     overlap, exposed_comm = communicating.split_by(computing)
-    _, compute_only = computing.split_by(overlap)
-    kernels = Coverage.union(*intervals(compute, comm))
-    _, exposed_memory = Coverage.union(*intervals(memory)).split_by(kernels)
+    compute_only = computing.outside(overlap)
+    kernels = Coverage.merge(computing, communicating)
+    exposed_memory = Coverage.union(*intervals(memory)).outside(kernels)
     start_ns, end_ns = intervals(compute, comm, memory)
     states = States(compute_only, overlap, exposed_comm, exposed_memory)
     return Device(process, number, int(start_ns.min()), int(end_ns.max()), states)

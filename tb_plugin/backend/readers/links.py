@@ -48,8 +48,10 @@ def match_ids(ids: Ints, times_ns: Ints, known_ids: Ints, known_times_ns: Ints) 
         return np.full(len(ids), NO_ROW)
     order = np.argsort(known_ids, kind="stable")
     in_order = known_ids[order]
-    low, high = np.searchsorted(in_order, ids, "left"), np.searchsorted(in_order, ids, "right")
-    found = (high > low) & (ids > 0)
+    low = np.searchsorted(in_order, ids)
+    found = (in_order.take(low, mode="clip") == ids) & (ids > 0)
+    has_repeats = (in_order[1:] == in_order[:-1]).any()
+    high = np.searchsorted(in_order, ids, "right") if has_repeats else low
     unsure = np.flatnonzero(found & (high - low > 1))
     if len(unsure):
         order = np.lexsort((known_times_ns, known_ids))

@@ -1,6 +1,7 @@
 """A trace's summary file: its steps, overlap and collectives, so that views need no events."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
@@ -45,19 +46,20 @@ def summary_variant() -> str:
 def write_summary(trace: StoredTrace, file: BinaryIO) -> None:
     operators = np.flatnonzero(is_kind(trace.events.kind, OPERATORS))
     steps, communication = find_steps(trace, operators), find_communication(trace, operators)
-    devices = find_devices(trace, operators, communication)
+    with ThreadPoolExecutor(1) as aside:
+        describing = aside.submit(describe_collectives, trace, communication, operators)
+        devices = find_devices(trace, operators, communication)
+        parts = find_parts(trace, operators, devices, trace.facts.duration_ns)
     out = ContainerWriter(file)
     out.add_document("facts", asdict(trace.facts))
     for field in fields(Steps):
         out.add_array(f"steps.{field.name}", getattr(steps, field.name))
     for position, device in enumerate(devices):
         _add_coverages(out, f"{position}", device.states)
-    for position, parts in enumerate(
-        find_parts(trace, operators, devices, trace.facts.duration_ns)
-    ):
-        _add_coverages(out, f"{position}.parts", parts)
+    for position, its_parts in enumerate(parts):
+        _add_coverages(out, f"{position}.parts", its_parts)
     out.add_document("devices", [device[:-1] for device in devices])
-    collectives = describe_collectives(trace, communication, operators)
+    collectives = describing.result()
     for name in _COLLECTIVE_COLUMNS:
         out.add_array(f"collectives.{name}", getattr(collectives, name))
     out.add_document("descriptions", collectives.descriptions)

@@ -1,6 +1,7 @@
 /* Turns well-formed trace events into rows. batch.py describes the rows, and python_reader.py is
  * the oracle: an event is either taken just as that reader would take it, or left to it. */
 #include "scan_json.h"
+#include "scan_layouts.h"
 #include "scan_memory.h"
 
 #define MISSING INT64_MIN
@@ -33,6 +34,7 @@ typedef struct {
     size_t row_size;
     Buffer rows, args, readings, thread_key;
     Strings strings;
+    Layouts layouts;
 } Scanner;
 
 typedef struct {
@@ -45,49 +47,68 @@ static void free_scanner(Scanner *s) {
     free(s);
 }
 
+/* What a key means: where its token lies in an Event, or else one of these. */
+enum { IGNORED_KEY = -1, NO_MORE_KEYS = -2 };
+
 #define KEY_IS(word) (key->size == sizeof word - 1 && !memcmp(key->at, word, sizeof word - 1))
+#define PLACE_OF(field) ((int)offsetof(Event, field))
 
-static inline Token *field_of(Event *event, const Token *key, Token *ignored) {
-    return KEY_IS("ph")     ? &event->phase
-           : KEY_IS("ts")   ? &event->ts
-           : KEY_IS("id")   ? &event->id
-           : KEY_IS("cat")  ? &event->category
-           : KEY_IS("pid")  ? &event->pid
-           : KEY_IS("tid")  ? &event->tid
-           : KEY_IS("dur")  ? &event->dur
-           : KEY_IS("name") ? &event->name
-           : KEY_IS("args") ? &event->args
-                            : ignored;
+static int field_of(const Token *key) {
+    return KEY_IS("ph")     ? PLACE_OF(phase)
+           : KEY_IS("ts")   ? PLACE_OF(ts)
+           : KEY_IS("id")   ? PLACE_OF(id)
+           : KEY_IS("cat")  ? PLACE_OF(category)
+           : KEY_IS("pid")  ? PLACE_OF(pid)
+           : KEY_IS("tid")  ? PLACE_OF(tid)
+           : KEY_IS("dur")  ? PLACE_OF(dur)
+           : KEY_IS("name") ? PLACE_OF(name)
+           : KEY_IS("args") ? PLACE_OF(args)
+                            : IGNORED_KEY;
 }
 
-static inline Token *wanted_of(const Scanner *s, Event *event, const Token *key, Token *ignored) {
+static int wanted_of(const Scanner *s, const Token *key) {
     for (int i = key->size < MAX_KEY_SIZE ? s->first_key[key->size] : 0; i; i = s->keys[i - 1].next)
-        if (!memcmp(s->keys[i - 1].text, key->at, key->size)) return &event->wanted[i - 1];
-    return ignored;
+        if (!memcmp(s->keys[i - 1].text, key->at, key->size))
+            return PLACE_OF(wanted) + (i - 1) * (int)sizeof(Token);
+    return IGNORED_KEY;
 }
 
-static inline Cursor take_args(const Scanner *s, Cursor p, Event *event) {
-    Token key, ignored;
+/* From after an opening brace or a value, to the next value or past the closing brace. */
+static Cursor take_new_joint(Scanner *s, Cursor start, int root, Joint **at, int *meaning) {
+    Token key;
+    Cursor p = *at == &s->layouts.joints[root] ? skip_spaces(start) : next_item(start, '}');
+    if (!p) return NULL;
+    if (*p == '}') *meaning = NO_MORE_KEYS, p++;
+    else if (!(p = take_key(p, s->end, &key)) || key.type == ESCAPED_STRING) return NULL;
+    else *meaning = root == EVENT_ROOT ? field_of(&key) : wanted_of(s, &key);
+    *at = learn_joint(&s->layouts, *at, start, (size_t)(p - start), *meaning);
+    return p;
+}
+
+static inline Cursor take_args(Scanner *s, Cursor p, Event *event);
+
+/* An event or its args, from after the opening brace. */
+static inline Cursor take_members(Scanner *s, Cursor p, Event *event, int root) {
+    Token ignored;
+    for (Joint *at = &s->layouts.joints[root];;) {
+        Joint *known = find_joint(&s->layouts, at, p, s->end);
+        int meaning;
+        if (known) at = known, meaning = known->meaning, p += known->size;
+        else if (!(p = take_new_joint(s, p, root, &at, &meaning))) return NULL;
+        if (meaning == NO_MORE_KEYS) return p;
+        p = skip_spaces(p);
+        Token *token = meaning == IGNORED_KEY ? &ignored : (Token *)((char *)event + meaning);
+        if (root == EVENT_ROOT && token == &event->args) p = take_args(s, p, event);
+        else p = take_value(p, s->end, token, root == EVENT_ROOT ? 1 : 2);
+        if (!p) return NULL;
+    }
+}
+
+static inline Cursor take_args(Scanner *s, Cursor p, Event *event) {
     if (*p != '{' || event->args.type != ABSENT) return NULL;
-    event->args = (Token){p, 0, OTHER};
-    for (p = skip_spaces(p + 1); *p != '}';) {
-        if (!(p = take_key(p, s->end, &key)) || key.type == ESCAPED_STRING) return NULL;
-        p = take_value(p, s->end, wanted_of(s, event, &key, &ignored), 2);
-        if (!p || !(p = next_item(p, '}'))) return NULL;
-    }
-    event->args.size = (size_t)(p + 1 - event->args.at);
-    return p + 1;
-}
-
-static inline Cursor take_event(const Scanner *s, Cursor p, Event *event) {
-    Token key, ignored;
-    for (p = skip_spaces(p + 1); *p != '}';) {
-        if (!(p = take_key(p, s->end, &key)) || key.type == ESCAPED_STRING) return NULL;
-        Token *field = field_of(event, &key, &ignored);
-        p = field == &event->args ? take_args(s, p, event) : take_value(p, s->end, field, 1);
-        if (!p || !(p = next_item(p, '}'))) return NULL;
-    }
-    return p + 1;
+    Cursor after = take_members(s, p + 1, event, ARGS_ROOT);
+    if (after) event->args = (Token){p, (size_t)(after - p), OTHER};
+    return after;
 }
 
 /* Decimal microseconds to nanoseconds, rounding half away from zero. */
@@ -202,7 +223,7 @@ static Cursor scan_events(Scanner *s, Cursor p, Cursor stop) {
         while (is_space(*p) || *p == ',') p++;
         if (p >= stop || *p != '{') return p;
         memset(&event, 0, offsetof(Event, wanted) + (size_t)s->key_count * sizeof(Token));
-        Cursor after = take_event(s, p, &event);
+        Cursor after = take_members(s, p + 1, &event, EVENT_ROOT);
         if (!after || !add_event(s, &event, p)) return p;
         p = after;
     }

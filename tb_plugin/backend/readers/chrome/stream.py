@@ -116,7 +116,7 @@ class EventStream:
         size, rest = self._chunk_bytes, self._header.rest
         already_read = (rest[start : start + size] for start in range(0, len(rest), size))
         for block in chain(already_read, iter(lambda: self._source.read(size), b"")):
-            data = carried + block
+            data = b"".join((carried, block))  # unlike +, it lets other threads run
             stop = _guess_boundary(data)
             yield _Chunk(offset, data, stop, is_last=False)
             offset, carried = offset + stop, data[stop:]
