@@ -2,14 +2,22 @@
 
 import argparse
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 from tb_plugin._commands.terminal import progress_bar, say
-from tb_plugin.backend.discovery import find_traces
+from tb_plugin.backend.discovery import find_traces, printable
 from tb_plugin.backend.errors import TraceError
-from tb_plugin.backend.store.cache import Cache, speed_notices
+from tb_plugin.backend.model import Facts
+from tb_plugin.backend.store.cache import Cache, cache_key, speed_notices
+from tb_plugin.backend.store.housekeeping import size_limit_bytes
+from tb_plugin.backend.store.spread import LocalWorkers, Workers, index_all
+from tb_plugin.backend.store.summary import summary_variant
 from tb_plugin.backend.views.run import RunTrace
+
+_Loaded = tuple[Path, Facts | TraceError, float]  # with the seconds that it took
 
 
 def add_cache_flag(parser: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
@@ -27,9 +35,10 @@ def load_traces(
     *,
     announce: bool = False,
     find: Callable[[Path], list[Path]] = find_traces,
+    cluster: Workers | None = None,
 ) -> tuple[list[RunTrace], bool]:
     """Every trace that can be read, and whether that is all. A bad file does not stop the rest."""
-    files, run, failures = [], [], 0
+    files, loaded, failures = [], {}, 0
     for path in paths:
         try:
             files += find(path)
@@ -38,20 +47,57 @@ def load_traces(
             failures += 1
     for notice in speed_notices() if files else ():
         say(f"tbtrace: {notice}")
+    files = list(dict.fromkeys(files))
+    sent = dict.fromkeys(files if cluster else _worth_spreading(files, cache, announce))
+    here = _load_here([file for file in files if file not in sent], cache, announce)
+    with closing(LocalWorkers(cache.folder)) as local:
+        for file, facts, elapsed_s in chain(here, _load_by(cluster or local, list(sent))):
+            if isinstance(facts, TraceError):
+                say(f"tbtrace: {facts}")
+                failures += 1
+                continue
+            trace = loaded[file] = RunTrace(printable(file), file, facts, cache)
+            if announce:
+                count = f"{facts.slices:,} {'synthetic ' * facts.synthetic}slices"
+                say(f"{trace.file}: {count}, ready in {elapsed_s:.1f} s")
+            for warning in facts.warnings:
+                say(f"{trace.file}: warning: {warning}")
+    return [loaded[file] for file in files if file in loaded], not failures
+
+
+def _worth_spreading(files: list[Path], cache: Cache, needs_index: bool) -> list[Path]:
+    """One trace uses all the cores by itself, and one in the cache needs no process."""
+    cold = [file for file in files if len(files) > 1 and _is_cold(file, cache, needs_index)]
+    return cold if len(cold) > 1 else []
+
+
+def _is_cold(file: Path, cache: Cache, needs_index: bool) -> bool:
+    try:
+        key = cache_key(file)
+    except TraceError:  # told when it is loaded
+        return False
+    return not cache.has_summary(key) or (needs_index and not cache.has(key))
+
+
+def _load_here(files: Sequence[Path], cache: Cache, needs_index: bool) -> Iterator[_Loaded]:
     for number, file in enumerate(files, 1):
         started_s = time.monotonic()
         try:
             with progress_bar(f"[{number}/{len(files)}] {file.name}") as on_progress:
-                if announce:  # otherwise its summary may be all that is needed
+                if needs_index:  # otherwise its summary may be all that is needed
                     cache.prepare(file, on_progress)
-                run.append(trace := RunTrace.load(file, cache, on_progress))
+                facts: Facts | TraceError = cache.facts(file, on_progress)
         except TraceError as error:
-            say(f"tbtrace: {error}")
-            failures += 1
-            continue
-        if announce:
-            count = f"{trace.facts.slices:,} {'synthetic ' * trace.facts.synthetic}slices"
-            say(f"{trace.file}: {count}, ready in {time.monotonic() - started_s:.1f} s")
-        for warning in trace.facts.warnings:
-            say(f"{trace.file}: warning: {warning}")
-    return run, not failures
+            facts = error
+        yield file, facts, time.monotonic() - started_s
+
+
+def _load_by(workers: Workers, files: Sequence[Path]) -> Iterator[_Loaded]:
+    if not files:
+        return
+    summary_variant(), size_limit_bytes()  # a bad setting should fail once, and here
+    with progress_bar(f"{len(files):,} traces") as on_progress:
+        for number, (file, outcome) in enumerate(index_all(files, workers), 1):
+            on_progress(number / len(files))
+            facts = TraceError(file, outcome.error) if outcome.error else Facts(**outcome.result)
+            yield file, facts, outcome.elapsed_s

@@ -64,6 +64,10 @@ class Entry:
     facts: Facts | None = None
     was_queued: bool = False  # unasked
 
+    @functools.cached_property
+    def order(self) -> tuple[list[str | int], int, str]:
+        return self.file.order
+
 
 class Catalog:
     def __init__(self, logdirs: Sequence[Logdir], cache: Cache, max_processes: int) -> None:
@@ -93,7 +97,7 @@ class Catalog:
         with self._lock:
             runs = {name: list[Entry]() for name in sorted(self.places, key=natural_key)}
             entries = list(self._entries.values())
-        for entry in sorted(entries, key=lambda each: each.file.order):
+        for entry in sorted(entries, key=lambda each: each.order):
             runs.setdefault(entry.run, []).append(entry)
         return runs
 
@@ -107,6 +111,8 @@ class Catalog:
             stamp = Stamp.of(entry.file.path.stat())
         except OSError as error:
             raise TraceError(entry.file.path, describe_os_error(error)) from error
+        if stamp == entry.file.stamp and not entry.error:
+            return entry
         return self._note(entry.run, TraceFile(entry.file.path, stamp, entry.file.identity))
 
     def restat(self, entry: Entry) -> Entry:
@@ -122,6 +128,8 @@ class Catalog:
             return Status("failed", 0.0, printable(str(TraceError(entry.file.path, error))))
         if job and job.process:
             return Status("indexing", job.progress)
+        if job and not entry.facts:  # as most of a large run is at first, so no file is looked for
+            return Status("unindexed", 0.0)
         has_index = self.cache.has(entry.key)
         if entry.facts and not (has_index or self.cache.has_summary(entry.key)):
             entry.facts = None  # the cache was cleared

@@ -72,8 +72,7 @@ class RankQueries:
         }
 
     def _match(self, run: RequestedRun) -> MatchedRun:
-        versions = tuple((entry.id, entry.key) for entry in run.entries)
-        return self._matched.get(versions, lambda: MatchedRun(run.run))
+        return self._matched.get(run.version, lambda: MatchedRun(run.run))
 
 
 def _other_entries(asked: Asked) -> list[Entry]:

@@ -27,6 +27,10 @@ class RequestedRun(NamedTuple):
     errors: list[str]
     pending: int
 
+    @property
+    def version(self) -> tuple[tuple[str, str], ...]:
+        return tuple((entry.id, entry.key) for entry in self.entries)
+
 
 def requested_run(catalog: Catalog, request: Request, prefix: str = "") -> RequestedRun:
     """All of the parameter `run`, or only its `trace`, which moves to the front of the queue."""
@@ -51,14 +55,15 @@ def load_run(
     is_awaited = trace_id and not catalog.open(entries[0])
     catalog.index_in_background(entries)
     ready, traces, errors = [], [], []
+    cache = catalog.cache.knowing({entry.file.path: entry.key for entry in entries})
     for entry in entries:
         if error := catalog.status(entry).error:
             errors.append(error)
         elif (facts := entry.facts) and not is_awaited:
             path = entry.file.path
-            traces.append(RunTrace(printable(path.name), path, facts, catalog.cache))
+            traces.append(RunTrace(printable(path.name), path, facts, cache))
             ready.append(entry)
-    run = Run(traces, catalog.cache, place.folder, place.logdir)
+    run = Run(traces, cache, place.folder, place.logdir)
     return RequestedRun(run, ready, errors, len(entries) - len(ready) - len(errors))
 
 
@@ -91,12 +96,12 @@ def _traces(catalog: Catalog, run: list[Entry]) -> list[dict[str, Any]]:
     for entry in run:
         status = catalog.status(entry)
         known = entry.facts or entry.file.identity
-        spans[entry.file.worker] += 1
+        spans[worker := entry.file.worker] += 1
         traces.append(
             {
                 "id": entry.id,
-                "worker": entry.file.worker,
-                "span": spans[entry.file.worker],
+                "worker": worker,
+                "span": spans[worker],
                 "rank": known.rank,
                 "synthetic": known.synthetic,
                 "file": printable(entry.file.path.name),

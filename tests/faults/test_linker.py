@@ -23,17 +23,18 @@ def settled(ask, route):
     return wait_for(lambda: (reply := ask(route)).status_code != 202 and reply)
 
 
-def linker_for(folder):
+def linkers():
+    found = set()
     for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
-            if str(folder / "host.json") in "".join(child.cmdline()):
-                return child
-    return None
+            found |= {child} if "store.worker" in "".join(child.cmdline()) else set()
+    return found
 
 
-def test_a_killed_linker_is_told_once_and_then_tried_again(ask, tmp_path):
+def test_a_killed_linker_is_told_once_and_then_tried_again(ask):
+    earlier = linkers()
     assert ask("et-open").status_code == 202
-    wait_for(lambda: linker_for(tmp_path)).kill()
+    wait_for(lambda: linkers() - earlier).pop().kill()
     failed = settled(ask, "et-open")
     assert failed.status_code == 422
     assert "host.json: the indexer was killed by signal 9" in failed.json["error"]

@@ -10,7 +10,7 @@ from tb_plugin.backend.views import PUBLIC_VIEWS
 tb_plugin.report("summary", sys.argv[1])
 resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30))
 for name, view in PUBLIC_VIEWS.items():
-    if not view.reads_other_files or name.startswith("collective"):
+    if not view.reads_other_files:
         tb_plugin.report(name, sys.argv[1], baseline=sys.argv[1] if view.needs_baseline else None)
         print(name)
 """

@@ -3,7 +3,6 @@
 import os
 import signal
 from contextlib import suppress
-from pathlib import Path
 
 import filelock
 import psutil
@@ -46,11 +45,10 @@ def states(server):
 
 
 def indexers(server):
-    """The live indexers, by the worker that each is for."""
-    found = {}
+    found = []
     for child in psutil.Process(server.process.pid).children():
         with suppress(psutil.NoSuchProcess):
-            found |= {Path(word).stem: child for word in child.cmdline() if word.endswith(".json")}
+            found += [child] * ("store.worker" in "".join(child.cmdline()))
     return found
 
 
@@ -84,9 +82,8 @@ def test_asked_traces_go_first_within_the_bound(tensorboard, logdir, locks, most
     def running_while_asking_for(workers):
         for worker in workers:
             assert server.get("tracks", trace=ids[worker])[0] == 202
-        running = indexers(server)
-        assert len(running) <= most
-        return set(running)
+        assert len(indexers(server)) <= most
+        return {worker for worker, trace in traces(server).items() if trace["state"] == "indexing"}
 
     wanted = ["w3", "w2"][:most]
     wait_for(lambda: running_while_asking_for(wanted) == set(wanted))
@@ -106,7 +103,7 @@ def test_asked_traces_go_first_within_the_bound(tensorboard, logdir, locks, most
 def test_a_killed_indexer_is_a_failure_until_retried(tensorboard, logdir, locks, number, cause):
     server = tensorboard("--logdir", logdir)
     trace = traces(server)["w0"]["id"]
-    wait_for(lambda: indexers(server).get("w0")).send_signal(number)
+    wait_for(lambda: indexers(server))[0].send_signal(number)
     status, body = server.answer("tracks", trace=trace)
     assert (status, body["error"]) == (
         422,
@@ -154,7 +151,7 @@ def test_the_cache_flag_wins_and_a_bad_folder_is_named(tensorboard, logdir, cach
 def test_removing_a_file_stops_its_indexer(tensorboard, logdir, locks):
     server = tensorboard("--logdir", logdir)
     traces(server)
-    indexer = wait_for(lambda: indexers(server).get("w0"))
+    indexer = wait_for(lambda: indexers(server))[0]
     (logdir / "run/w0.json").unlink()
     wait_for(lambda: states(server) == ["indexing", "unindexed", "unindexed"])
     assert has_ended(indexer)
@@ -164,9 +161,22 @@ def test_removing_a_file_stops_its_indexer(tensorboard, logdir, locks):
 def test_no_indexer_outlives_tensorboard(tensorboard, logdir, locks, number):
     server = tensorboard("--logdir", logdir, "--load_fast", "false")
     traces(server)
-    indexer = wait_for(lambda: indexers(server).get("w0"))
+    indexer = wait_for(lambda: indexers(server))[0]
     server.process.send_signal(number)
     wait_for(lambda: has_ended(indexer))
+
+
+def test_one_indexer_takes_trace_after_trace_and_ends_when_idle(tensorboard, logdir, locks):
+    server = tensorboard("--logdir", logdir, "--profiler_max_indexers", "2")
+    traces(server)
+    [indexer] = wait_for(lambda: indexers(server))
+    for worker in ("w0", "w1", "w2"):
+        locks[worker].release()
+    wait_for(lambda: states(server) == ["ready", "ready", "ready", "indexing"])
+    assert indexers(server) == [indexer]
+    locks["w3"].release()
+    wait_for(lambda: has_ended(indexer))
+    assert states(server) == ["ready"] * 4
 
 
 def test_after_a_restart_ids_hold_and_nothing_is_parsed(tensorboard, logdir, request):
@@ -179,7 +189,7 @@ def test_after_a_restart_ids_hold_and_nothing_is_parsed(tensorboard, logdir, req
     second = tensorboard("--logdir", logdir)
     assert second.answer("tracks", trace=trace)[1]["slices"] == 4
     assert states(second) == ["ready"] * 4
-    assert indexers(second) == {}
+    assert indexers(second) == []
 
 
 def test_an_index_with_damaged_args_is_rebuilt(tensorboard, logdir, cache_dir):

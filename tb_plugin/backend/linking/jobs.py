@@ -1,9 +1,7 @@
 """For a server: answers from the cache, and leaves all reading and linking to a subprocess."""
 
-import json
-import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,15 +10,12 @@ from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.linking.likeness import Likeness, compare
 from tb_plugin.backend.linking.linker import PairError
 from tb_plugin.backend.linking.pair import Pair
-from tb_plugin.backend.store import worker
+from tb_plugin.backend.location import locate
 from tb_plugin.backend.store.cache import Cache, NotBuiltError, ReadyCache, cache_key
 from tb_plugin.backend.store.jobs import Indexer, Job
+from tb_plugin.backend.store.pool import Order
 from tb_plugin.sampler.arrays import Array
 
-_START_WORKER = (
-    "import sys; sys.path[:] = sys.argv[2:];"
-    "from tb_plugin.backend.linking.jobs import main; main(sys.argv[1])"
-)
 _MOST_PROCESSES = 2
 _MOST_STARTS = 3
 
@@ -32,7 +27,7 @@ class Task(NamedTuple):
     measure: str = ""
 
     def perform(self, cache: Cache) -> Any:
-        et, *traces = map(Path, self.paths)
+        et, *traces = map(locate, self.paths)
         if self.kind == "compare":
             return compare(et, traces, cache)
         pair = Pair(et, traces[0] if traces else None, cache)
@@ -58,14 +53,14 @@ class Linker(Indexer):
         self._starts = Counter[Task]()  # since its result was last there
 
     def pair(self, et: Path, trace: Path | None) -> Pair:
-        pair: Pair = self._result(Task("pair", tuple(str(path) for path in (et, trace) if path)))
+        pair: Pair = self._result(Task("pair", _texts(filter(None, (et, trace)))))
         return pair
 
     def compare(self, et: Path, traces: Sequence[Path]) -> list[Likeness]:
-        return list(self._result(Task("compare", (str(et), *map(str, traces)))))
+        return list(self._result(Task("compare", _texts([et, *traces]))))
 
     def graphml(self, pair: Pair, step: int, measure: str) -> Array:
-        text: Array = self._result(Task("graphml", tuple(map(str, pair.sources)), step, measure))
+        text: Array = self._result(Task("graphml", _texts(pair.sources), step, measure))
         return text
 
     def _result(self, task: Task) -> Any:
@@ -91,23 +86,21 @@ class Linker(Indexer):
                 raise TraceError(task.paths[0], cause)
             self._keys[task] = key
             self.keep_only(set(self._keys.values()))  # drops the work on files that have changed
-            return self.ask_for(Path(task.paths[0]), key)
+            return self.ask_for(locate(task.paths[0]), key)
 
-    def _command(self, job: Job) -> list[str]:
+    def _order(self, job: Job) -> Order:
         task = next(task for task, key in self._keys.items() if key == job.key)
-        order = json.dumps([str(self._cache.folder), *task])
-        return [sys.executable, "-c", _START_WORKER, order, *sys.path]
+        return Order.to_call(f"{__name__}:perform", task, str(self._cache.folder))
 
 
-def main(order: str) -> None:
-    cache_folder, *task = json.loads(order)
+def perform(task: list[Any], cache_folder: str) -> None:
+    with suppress(PairError):  # the refusal is in the cache, where the server finds it
+        Task(*task).perform(Cache(cache_folder))
 
-    def work() -> None:
-        with suppress(PairError):  # the refusal is in the cache, where the server finds it
-            Task(*task).perform(Cache(cache_folder))
 
-    worker.serve(work)
+def _texts(paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(str(path.absolute()) for path in paths)
 
 
 def _key(task: Task) -> str:
-    return repr([task, *(cache_key(Path(path)) for path in task.paths)])
+    return repr([task, *(cache_key(locate(path)) for path in task.paths)])

@@ -3,36 +3,27 @@
 Subprocesses, because one busy Python thread would slow every reply of the server.
 """
 
-import json
-import logging
+import copy
 import math
-import signal
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from tb_plugin.backend.errors import TraceError, describe_os_error
+from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.store.cache import Cache, OnProgress, cache_key
+from tb_plugin.backend.store.pool import Order, Pool, Worker, describe_failed_start
 from tb_plugin.backend.store.summary import Summary
 from tb_plugin.backend.store.trace import StoredTrace
 
-# The worker gets this process's import path, so that it runs the same code from any folder.
-_START_WORKER = (
-    "import sys; sys.path[:] = sys.argv[3:];"
-    "from tb_plugin.backend.store.worker import main; main(*sys.argv[1:3])"
-)
+_NICENESS = 5  # the server's replies come first
 _WATCHED_FOR_S = 3.0  # the page asks again far more often while it waits
 _POLL_S = 0.05
 _MOST_TRIES = 3
 
 _T = TypeVar("_T")
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -42,7 +33,7 @@ class Job:
     asked_at_s: float = -math.inf
     progress: float = 0.0
     error: str | None = None
-    process: "subprocess.Popen[str] | None" = field(default=None, repr=False)
+    process: Worker | None = field(default=None, repr=False)
     is_yielding: bool = False
 
     @property
@@ -58,7 +49,9 @@ class Indexer:
         self._lock = threading.RLock()
         self._jobs: dict[str, Job] = {}
         self._waiting: dict[str, Job] = {}
+        self._asked: set[Job] = set()  # so that no step looks through the whole queue
         self._running: set[Job] = set()
+        self._pool = Pool(_NICENESS)
 
     def job(self, key: str) -> Job | None:
         return self._jobs.get(key)
@@ -72,9 +65,7 @@ class Indexer:
     def ask_for(self, path: Path, key: str) -> Job:
         """Move a trace to the front of the queue."""
         with self._lock:
-            job = self._job_for(path, key)
-            job.asked_at_s = time.monotonic()
-            self._schedule()
+            self._watch(job := self._job_for(path, key))
             return job
 
     def wait_for(self, path: Path, key: str) -> None:
@@ -83,8 +74,7 @@ class Indexer:
         while not job.error and self.job(key) is job:
             time.sleep(_POLL_S)
             with self._lock:
-                job.asked_at_s = time.monotonic()
-                self._schedule()
+                self._watch(job)
         if job.error:
             raise TraceError(path, job.error)
 
@@ -106,9 +96,21 @@ class Indexer:
             self._jobs[key] = self._waiting[key] = Job(path, key)
         return self._jobs[key]
 
+    def _watch(self, job: Job) -> None:
+        job.asked_at_s = time.monotonic()
+        self._asked.add(job)
+        self._schedule()
+
+    def _next(self) -> Job:
+        """The one that was asked for last, or else the one that has waited longest."""
+        self._asked = {job for job in self._asked if self._jobs.get(job.key) is job}
+        asked = (job for job in self._asked if job.key in self._waiting)
+        first = next(iter(self._waiting.values()))
+        return max(asked, key=lambda job: job.asked_at_s, default=first)
+
     def _schedule(self) -> None:
         while self._waiting:
-            job = max(self._waiting.values(), key=lambda waiting: waiting.asked_at_s)
+            job = self._next()
             if not job.is_watched:
                 # Unasked work leaves a place free, and leaves the cores to work that is asked for.
                 is_busy = len(self._running) >= max(1, self._max_processes - 1)
@@ -128,46 +130,24 @@ class Indexer:
             if job.process:
                 job.process.kill()
 
-    def _command(self, job: Job) -> list[str]:
-        """A subclass may run other work that reports as worker.py does."""
-        arguments = [str(job.path), str(self._cache.folder), *sys.path]
-        return [sys.executable, "-c", _START_WORKER, *arguments]
+    def _order(self, job: Job) -> Order:
+        """A subclass may run other work."""
+        return Order.to_index(job.path, self._cache.folder)
 
     def _start(self, job: Job) -> None:
         try:
-            job.process = subprocess.Popen(
-                self._command(job),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-            )
+            job.process = self._pool.take()
         except OSError as error:
-            job.error = f"could not start the indexer: {describe_os_error(error)}"
+            job.error = describe_failed_start(error)
             return
         self._running.add(job)
-        threading.Thread(target=self._follow, args=(job, job.process), daemon=True).start()
+        arguments = job, job.process, self._order(job)
+        threading.Thread(target=self._follow, args=arguments, daemon=True).start()
 
-    def _follow(self, job: Job, process: "subprocess.Popen[str]") -> None:
-        error, last_words = None, ""
-        with process:
-            for line in process.stdout or ():
-                if line.startswith(('{"progress"', '{"error"')) and line.endswith("}\n"):
-                    message = json.loads(line)
-                    job.progress, error = message.get("progress", 0.0), message.get("error")
-                else:
-                    _log.warning("indexing %r: %r", str(job.path), last_words := line.strip())
-            status = process.wait()
-        if status < 0:
-            hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
-            error = f"the indexer was killed by signal {-status}{hint}"
-        elif status:
-            error = f"the indexer stopped with status {status}: {last_words}"
-        self._finish(job, error)
-
-    def _finish(self, job: Job, error: str | None) -> None:
-        with self._lock:
+    def _follow(self, job: Job, worker: Worker, order: Order) -> None:
+        error = worker.run(order, lambda done: setattr(job, "progress", done)).error
+        with self._lock:  # so that nobody kills the worker for this job once it has another
+            self._pool.give_back(worker)
             self._running.remove(job)
             if self._jobs.get(job.key) is job:
                 if not error:
@@ -190,6 +170,13 @@ class DelegatingCache(Cache):
     def __init__(self, cache: Cache, indexer: Indexer) -> None:
         super().__init__(cache.folder)
         self._indexer = indexer
+        self.known_keys: Mapping[Path, str] = {}
+
+    def knowing(self, keys: Mapping[Path, str]) -> "DelegatingCache":
+        """For one request, which has just looked at these files. It spares reading each again."""
+        cache = copy.copy(self)
+        cache.known_keys = keys
+        return cache
 
     def open(self, path: Path, on_progress: OnProgress = lambda fraction: None) -> StoredTrace:
         return self._await(path, self.find)
@@ -198,6 +185,8 @@ class DelegatingCache(Cache):
         return self._await(path, self.find_summary)
 
     def _await(self, path: Path, find: Callable[[str], _T | None]) -> _T:
+        if path in self.known_keys and (found := find(self.known_keys[path])):
+            return found
         tries = 0
         while (found := find(key := cache_key(path))) is None:
             if (tries := tries + 1) > _MOST_TRIES:

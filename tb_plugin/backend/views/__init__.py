@@ -1,6 +1,7 @@
 """One module a view. Listing it here puts it in `tbtrace report`, in Python and in the routes."""
 
 from tb_plugin.backend.errors import OptionError
+from tb_plugin.backend.readers.nccl_tests import looks_like_nccl_tests
 from tb_plugin.backend.views import (
     diff,
     execution_trace,
@@ -34,8 +35,8 @@ VIEWS = {
     "overlap": View(overlap),
     "overlap-steps": View(overlap_by_step),
     "exposed": View(exposed),
-    "collectives": View(collectives, reads_other_files=True),
-    "collective-groups": View(collective_groups, reads_other_files=True),
+    "collectives": View(collectives, other_files=looks_like_nccl_tests),
+    "collective-groups": View(collective_groups, other_files=looks_like_nccl_tests),
     "stragglers": View(stragglers),
     "nccl-tests": View(nccl_tests, traces="unused", reads_other_files=True),
     **horovod.VIEWS,

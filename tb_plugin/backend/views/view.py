@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tb_plugin.backend.discovery import find_traces, is_trace
+from tb_plugin.backend.discovery import Recogniser, find_traces, is_trace
 from tb_plugin.backend.errors import OptionError, TraceError
 from tb_plugin.backend.views.common import say_count, say_list
 from tb_plugin.backend.views.options import RANK_OPTION, Option
@@ -18,6 +18,7 @@ class View(NamedTuple):
     options: tuple[Option[Any], ...] = ()
     traces: Literal["needed", "optional", "unused"] = "needed"
     reads_other_files: bool = False  # so its table can change while the traces stay the same
+    other_files: Recogniser | None = None  # instead, if they are few and all of one sort
     needs_baseline: bool = False
     may_be_empty: bool = False  # of files that were read, though it needs no traces
     is_public: bool = True  # otherwise it serves the tab alone, and may change

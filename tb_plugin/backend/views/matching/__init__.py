@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tb_plugin.backend.memo import Memo
+from tb_plugin.backend.store.jobs import DelegatingCache
 from tb_plugin.backend.views.matching.alignment import Places, forced_places, places_by_rhythm
 from tb_plugin.backend.views.matching.blocks import POINT_TO_POINT, Block, find_blocks
 from tb_plugin.backend.views.matching.calls import Call, Job, Match, Worker, find_jobs
@@ -28,7 +30,19 @@ class _Sequence(NamedTuple):
     signatures: tuple[tuple[str, int], ...]
 
 
+_latest = Memo[list[Job]](1)
+
+
 def match_collectives(run: Run) -> list[Job]:
+    """In a server, the views of a run share the result, so none may change it."""
+    keys = run.cache.known_keys if isinstance(run.cache, DelegatingCache) else {}
+    if len(run.traces) < 2 or any(trace.path not in keys for trace in run.traces):
+        return _match(run)
+    version = frozenset((trace.path, keys[trace.path]) for trace in run.traces)
+    return _latest.get(version, lambda: _match(run))
+
+
+def _match(run: Run) -> list[Job]:
     jobs = find_jobs(run)
     for job in jobs:
         blocks = find_blocks(job) if len(job.workers) > 1 else []
