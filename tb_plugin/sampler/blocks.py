@@ -20,15 +20,23 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def fits_one_block(rows: int) -> bool:
+    return rows <= BLOCK_ROWS
+
+
+def blocks(rows: int) -> Iterator[slice]:
+    return (slice(first, min(first + BLOCK_ROWS, rows)) for first in range(0, rows, BLOCK_ROWS))
+
+
 def map_blocks(work: Callable[[slice], _T], rows: int) -> Iterator[_T]:
     """The result for each block in turn, at least one. The next few are worked out meanwhile."""
-    if rows <= BLOCK_ROWS:
+    if fits_one_block(rows):
         yield work(slice(0, rows))
         return
     pending, threads = deque[Future[_T]](), min(usable_cores(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        for first in range(0, rows, BLOCK_ROWS):
-            pending.append(pool.submit(work, slice(first, first + BLOCK_ROWS)))
+        for block in blocks(rows):
+            pending.append(pool.submit(work, block))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         yield from (each.result() for each in pending)

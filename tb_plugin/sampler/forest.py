@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, order_by_group, prefix_sums, sum_by
+from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, prefix_sums, sum_by
+from tb_plugin.sampler.blocks import blocks, gather
 from tb_plugin.sampler.native import load_extension
+from tb_plugin.sampler.ordering import partition
 
 _EXTENSION = "tb_plugin.sampler._sweeps"
 
@@ -27,8 +29,12 @@ class Forest:
 
     def subtree_sums(self, values: Ints) -> Ints:
         """Each node's value plus those of all its descendants."""
-        before, sums = prefix_sums(values[self.preorder]), np.empty(len(values), np.int64)
-        sums[self.preorder] = before[self._subtree_stops] - before[:-1]
+        order, size = self._walk
+        before, sums = prefix_sums(gather(values, order)), np.empty(len(values), np.int64)
+        for block in blocks(len(order)):
+            nodes = order[block]
+            place = np.arange(block.start, block.stop)
+            sums[nodes] = before[place + size[nodes]] - before[block]
         return sums
 
     def path_sums(self, values: Ints) -> Ints:
@@ -45,25 +51,27 @@ class Forest:
             found[nodes] = np.where(found[nodes] == NO_ROW, found[ancestors], found[nodes])
         return found
 
-    @property
+    @cached_property
     def size(self) -> Ints:
         """How many nodes each subtree has."""
-        return self._walk[1]
+        return self._walk[1].astype(np.int64)
 
-    @property
+    @cached_property
     def preorder(self) -> Ints:
         """The nodes depth first, with siblings in the order of their positions."""
-        return self._walk[0]
+        return self._walk[0].astype(np.int64)
 
     def is_outermost(self, key: Ints) -> Bools:
-        """Whether no ancestor has the node's key. Keys are not negative."""
-        place = order_by_group(key[self.preorder])
-        nodes = self.preorder[place]
-        # A subtree is a run of places. The keys' runs are set apart, so one pass does for all.
-        first = key[nodes].astype(np.int64) * len(key) + place
-        reached = np.maximum.accumulate(first + self.size[nodes])
-        is_outermost = np.ones(len(key), bool)
-        is_outermost[nodes[1:]] = first[1:] >= reached[:-1]
+        """Whether no ancestor has the node's key. Keys are positions in a list of them."""
+        order, size = self._walk
+        place, _ = partition(gather(key, order))
+        is_outermost, reached = np.ones(len(key), bool), np.zeros(1, np.int64)
+        for block in blocks(len(key)):
+            nodes = order[place[block]]
+            # A subtree is a run of places. The keys' runs are set apart, so one pass does for all.
+            first = key[nodes].astype(np.int64) * len(key) + place[block]
+            reached = np.maximum.accumulate(np.append(reached[-1], first + size[nodes]))
+            is_outermost[nodes] = first >= reached[:-1]
         return is_outermost
 
     @cached_property
@@ -71,7 +79,7 @@ class Forest:
         """The preorder and the sizes: in one pass in C where that is built."""
         if native := load_extension(_EXTENSION):
             walked = native.walk_forest(np.ascontiguousarray(self.parent, np.int32))
-            order, size = np.frombuffer(walked, np.int32).astype(np.int64).reshape(2, -1)
+            order, size = np.frombuffer(walked, np.int32).reshape(2, -1)
             return order, size
         size = np.ones(len(self.parent), np.int64)
         for nodes, ancestors in self._jumps():
@@ -83,11 +91,6 @@ class Forest:
         offset[by_parent] = before - np.maximum.accumulate(before * is_first) + 1
         order[self.path_sums(offset) - 1] = np.arange(len(order))
         return order, size
-
-    @cached_property
-    def _subtree_stops(self) -> Ints:
-        """For each place in the preorder, the place after its node's subtree."""
-        return np.arange(len(self.parent)) + self.size[self.preorder]
 
     def _jumps(self) -> Iterator[tuple[Ints, Ints]]:
         """For 1, 2, 4, ... levels up: the nodes that have an ancestor there, and those."""

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+import tb_plugin
 from tb_plugin.backend.errors import FormatError
-from tb_plugin.backend.readers.chrome import stream
+from tb_plugin.backend.readers.chrome import collect, stream
 from tb_plugin.backend.timeline import window
 from tb_plugin.frontend import tables
 from tests.builder import kernel, operator, trace_text, write_trace
@@ -42,6 +43,27 @@ def test_a_hole_may_be_larger_than_any_event():
     assert f"zeros from byte {len(before)}." in hole
     assert "1 unreadable event" in wreck
     assert f"byte {len(before) + 8 * MIB + len(after):,})" in later
+
+
+def test_offsets_pass_32_bits(tmp_path):
+    path = tmp_path / "sparse.json"
+    with path.open("wb") as file:
+        file.write(HEAD + b'{"ph": "X", "na')
+        file.seek(2**32)
+        file.write(before := b'me": 1}, %s, ' % json.dumps(operator("z", 3, 1, n=7)).encode())
+        file.write(b'{"ph": "X", "name": "bad", "ts": 1, "dur": -1}]}')
+    trace = tb_plugin.open_trace(path)
+    assert by_name(trace)["z"]["args"] == {"n": 7}
+    assert f"byte {2**32 + len(before):,})" in trace.warnings[-1]
+
+
+def test_the_number_of_events(monkeypatch):
+    monkeypatch.setattr(collect, "MAX_RECORDS", 3)
+    assert open_events([operator("a", 1, 1)] * 3).tracks()[0]["events"] == 3
+    with pytest.raises(
+        tb_plugin.TraceError, match=r"trace\.json: .* more than 3 events, which is the limit"
+    ):
+        open_events([operator("a", 1, 1)] * 4)
 
 
 def test_an_endless_tail_costs_no_event():

@@ -1,6 +1,8 @@
 """The C scanner against the Python reader, and both against how the file is cut into chunks."""
 
 import json
+import random
+import re
 from decimal import Decimal
 from unittest import mock
 
@@ -114,6 +116,35 @@ def test_c_equals_python_at_any_chunk_size(written, space, chunk_bytes):
     assert read_plain(data, chunk_bytes) == whole
     with extensions(False):
         assert read_plain(data) == whole
+
+
+@pytest.mark.usefixtures("scanner")
+@pytest.mark.parametrize("layouts", [3, 40, 3000])
+def test_layouts_that_nearly_repeat_are_told_apart(layouts):
+    chance = random.Random(layouts)
+    keys = ["correlation", "correlatiom", "Collective name", "Collective namf", "x" * 46, ""]
+
+    def members(pairs):
+        def space():
+            return chance.choice(["", "", "", " ", "\n" + " " * chance.choice([2, 9, 50])])
+
+        return "{" + ",".join(f'{space()}"{key}":{space()}{value}' for key, value in pairs) + "}"
+
+    def layout():
+        args = members((key, "#") for key in chance.sample(keys, chance.randrange(4)))
+        fields = {"name": '"#"', "ts": "#", "dur": "#", "dus": "#", "tid": "#", "args": args}
+        return members([("ph", '"X"'), *chance.sample(sorted(fields.items()), len(fields))])
+
+    known = [layout() for _ in range(layouts)]
+    written = [
+        re.sub("#", lambda _: str(chance.randint(1, 99)), text)
+        for text in chance.choices(known, k=3000)
+    ]
+    data = f'{{"traceEvents":[{",".join(written)}]}}'.encode()
+    with mock.patch.object(chunk, "read_or_repair", side_effect=AssertionError):
+        scanned = read_plain(data)
+    with extensions(False):
+        assert scanned == read_plain(data)
 
 
 def test_a_boundary_at_every_offset():

@@ -1,7 +1,10 @@
+from unittest import mock
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tb_plugin.sampler import blocks
 from tb_plugin.sampler.forest import Forest
 from tests.reading import extensions
 
@@ -25,6 +28,7 @@ def path_up(parent, node):
     return [] if node == -1 else [node, *path_up(parent, parent[node])]
 
 
+@mock.patch.object(blocks, "BLOCK_ROWS", 4)
 @given(forests(), st.booleans())
 def test_every_answer_equals_a_walk_up_from_each_node(case, is_in_c):
     parent, values = case

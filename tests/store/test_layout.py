@@ -1,4 +1,10 @@
-from tests.builder import annotation, complete, kernel, launch, operator
+import random
+
+import pytest
+
+import tb_plugin
+from tb_plugin.sampler import blocks
+from tests.builder import annotation, complete, frame, kernel, launch, operator, write_trace
 from tests.reading import by_name, open_events
 
 
@@ -24,3 +30,21 @@ def test_annotations_operators_and_python_frames_are_laid_out_apart():
     assert places == {"note": (0, 0), "op": (0, 1), "frame": (1, 0)}
     tracks = [(track["type"], track["main_lane"]) for track in trace.tracks()]
     assert tracks == [("slices", 1), ("python", 0)]
+
+
+@pytest.mark.parametrize("block_rows", [1, 7, 64])
+def test_the_size_of_blocks_changes_no_byte_of_the_index(block_rows, tmp_path, monkeypatch):
+    chance, events = random.Random(block_rows), []
+    for number in range(1, 60):
+        ts, dur = chance.randrange(500), chance.randint(2, 50)
+        events += [operator(f"op{number % 5}", ts, dur), launch(ts + 1, 1, number)]
+        events += [kernel("k", ts + 9, dur, correlation=number), frame("f", ts, dur + 1)]
+    path = write_trace(tmp_path / "trace.json", events)
+
+    def index_in(folder):
+        tb_plugin.open_trace(path, cache_dir=folder)
+        return next(folder.glob("*.index")).read_bytes()
+
+    whole = index_in(tmp_path / "whole")
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", block_rows)
+    assert index_in(tmp_path / "in blocks") == whole

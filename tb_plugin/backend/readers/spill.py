@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tb_plugin.sampler.arrays import Array, Ints
-from tb_plugin.sampler.blocks import BLOCK_ROWS, map_blocks
+from tb_plugin.sampler.blocks import fits_one_block, map_blocks
 
 
 class Scratch(ExitStack):
@@ -25,7 +25,7 @@ class Scratch(ExitStack):
         def piece(block: slice) -> Array:
             return values.take(rows[block]) - less if less else values.take(rows[block])
 
-        if len(rows) <= BLOCK_ROWS:
+        if fits_one_block(len(rows)):
             return piece(slice(None))
         column = SpilledColumn(self, values.dtype)
         for each in map_blocks(piece, len(rows)):

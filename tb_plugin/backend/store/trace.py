@@ -26,7 +26,7 @@ from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
-from tb_plugin.sampler.blocks import BLOCK_ROWS, gather, map_blocks
+from tb_plugin.sampler.blocks import blocks, gather, map_blocks
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 
@@ -82,8 +82,8 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
 
 def _prefix_sums(values: Ints) -> Iterator[Ints]:
     yield (sums := np.zeros(1, np.int64))
-    for first in range(0, len(values), BLOCK_ROWS):
-        yield (sums := np.cumsum(values[first : first + BLOCK_ROWS]) + sums[-1:])
+    for block in blocks(len(values)):
+        yield (sums := np.cumsum(values[block]) + sums[-1:])
 
 
 class StoredTrace:
@@ -98,11 +98,11 @@ class StoredTrace:
         self._args = container.table("args", ArgsBlocks)
         self._text = container.array("strings.text").data
         self._text_offsets = container.array("strings.offsets")
-        blocks = container.array("lanes.block_max"), container.array("lanes.block_row")
+        levels = container.array("lanes.block_max"), container.array("lanes.block_row")
         self.lanes = SliceLanes(
             container.array("lanes.offsets"),
             self.events.start_ns,
-            Pyramid(self.events.duration_ns, *blocks),
+            Pyramid(self.events.duration_ns, *levels),
             container.array("lanes.busy_before_ns"),
         )
         self.counter_lanes = read_counters(container)

@@ -41,7 +41,7 @@ class EventStream:
         self._reader = ChunkReader(arg_columns)
         self._header = read_header(source, notices)
         self.metadata: dict[str, Any] = self._header.metadata
-        self._has_second_header = False
+        self._has_second_header = self._has_hole = False
 
     def __iter__(self) -> Iterator[tuple[int, Batch]]:
         threads = min(usable_cores(), _MOST_THREADS) if has_scanner() else 1
@@ -96,9 +96,11 @@ class EventStream:
 
     def _skips_hole(self, guess: _Chunk, position: int, untaken: bytes) -> bool:
         """A file that one writer truncates under another reads as zeros, perhaps for gigabytes."""
-        if not untaken.endswith(_HOLE) or guess.is_last or guess.data.strip(b"\0"):
+        if not untaken.endswith(_HOLE) or guess.is_last or guess.data != bytes(len(guess.data)):
             return False
-        self._notices.add(Notice.HOLE, position + len(untaken.rstrip(b"\0")))
+        if not self._has_hole:
+            self._notices.add(Notice.HOLE, position + len(untaken.rstrip(b"\0")))
+        self._has_hole = True
         return True
 
     def _read_ahead(
