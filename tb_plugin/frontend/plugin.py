@@ -10,7 +10,6 @@ from typing import Any
 from tensorboard.plugins import base_plugin
 
 from tb_plugin.backend.catalog import Catalog, Logdir
-from tb_plugin.backend.readers.chrome.stream import usable_cores
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.frontend.execution_trace import ExecutionTraceRoutes
 from tb_plugin.frontend.http import Application, Handler, application
@@ -18,6 +17,7 @@ from tb_plugin.frontend.runs import serve_runs
 from tb_plugin.frontend.static import static_routes
 from tb_plugin.frontend.tables import TableRoute
 from tb_plugin.frontend.timeline import timeline_handlers
+from tb_plugin.sampler.blocks import usable_cores
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _NAMED = re.compile(r"(?P<name>[^:/][^:]*):(?P<path>(?!//|\\).+)")

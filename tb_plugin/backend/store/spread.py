@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from tb_plugin.backend.readers.chrome.stream import usable_cores
 from tb_plugin.backend.store.pool import Order, Outcome, Pool
+from tb_plugin.sampler.blocks import usable_cores
 
 _TRIES = 3
 # Generous guesses at what indexing takes. The other half of the memory is left to other programs.

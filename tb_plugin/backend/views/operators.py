@@ -18,7 +18,7 @@ from tb_plugin.backend.views.options import OPERATOR_OPTION, SCOPE_OPTIONS
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.scope import Scope, scopes_of
 from tb_plugin.backend.views.table import Column, Table
-from tb_plugin.backend.views.tally import Tally, group_by, names_of, ratio, recoded
+from tb_plugin.backend.views.tally import Groups, Tally, group_by, names_of, ratio, recoded
 from tb_plugin.backend.views.view import View
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, sum_by
 
@@ -63,14 +63,8 @@ def _tally(scopes: Sequence[Scope], describe: _Describe, only: str | None) -> tu
     for scope in scopes:
         trace = scope.trace.open()
         calls = time_calls(trace.events)
-        names = operator_names(trace, calls.row)
-        is_in = scope.holds(trace.events, calls.row)
-        at = np.flatnonzero(is_in if only is None else is_in & are_named(names, only))
-        rows = calls.row[at]
-        groups = group_by(Coded(names.code[at], names.values), *describe(trace, rows))
-        key = np.full(len(calls.row), len(groups.keys))
-        key[at] = groups.group
-        is_outermost = calls.forest.is_outermost(key)[at]
+        at, groups = _group(scope, trace, calls.row, describe, only)
+        rows, is_outermost = calls.row[at], _are_outermost(calls, at, groups)
         host_ns, device_ns = calls.host_total_ns[at], calls.device_total_ns[at]
         sums = {
             "host_total": host_ns * is_outermost,
@@ -86,6 +80,23 @@ def _tally(scopes: Sequence[Scope], describe: _Describe, only: str | None) -> tu
         unowned = unowned[scope.holds(trace.events, unowned)]
         unowned_ns += int(trace.events.duration_ns[unowned].sum())
     return tally, unowned_ns
+
+
+def _group(
+    scope: Scope, trace: StoredTrace, rows: Ints, describe: _Describe, only: str | None
+) -> tuple[Ints | slice, Groups]:
+    """Which calls count, and their groups. A slice for all of them spares copying each column."""
+    names, is_in = operator_names(trace, rows), scope.holds(trace.events, rows)
+    if only is not None:
+        is_in &= are_named(names, only)
+    at = slice(None) if is_in.all() else np.flatnonzero(is_in)
+    return at, group_by(Coded(names.code[at], names.values), *describe(trace, rows[at]))
+
+
+def _are_outermost(calls: Calls, at: Ints | slice, groups: Groups) -> Bools:
+    key = np.full(len(calls.row), len(groups.keys), np.int32)
+    key[at] = groups.group
+    return calls.forest.is_outermost(key)[at]
 
 
 def has_gpu_work(scopes: Sequence[Scope]) -> bool:

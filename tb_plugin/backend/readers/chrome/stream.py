@@ -14,7 +14,7 @@ from tb_plugin.backend.readers.chrome.python_reader import EVENTS_KEY
 from tb_plugin.backend.readers.chrome.repair import NEXT_EVENT
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
-from tb_plugin.sampler.blocks import usable_cores as usable_cores
+from tb_plugin.sampler.blocks import usable_cores
 
 CHUNK_BYTES = 2 << 20
 _HUGE_BYTES = 1 << 20
