@@ -30,8 +30,9 @@ def connect(address: str, cache_folder: Path, patience_s: float) -> Iterator["Cl
         raise OptionError(
             "--scheduler needs Dask, which is not installed: pip install 'tb_plugin[dask]'"
         ) from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each fault is told once, below
     with ExitStack() as stack:
+        logging.disable(logging.CRITICAL)  # Dask logs tracebacks of what is told here in a line
+        stack.callback(logging.disable, logging.NOTSET)
         try:
             cache_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             probe = stack.enter_context(tempfile.NamedTemporaryFile(dir=cache_folder, prefix="."))

@@ -1,0 +1,167 @@
+"""Measures a run of 1,024 ranks against one of 100, in `tbtrace index` and in the tab, on Linux.
+
+Prints a Markdown table. The ranks are synthetic: one machine's eight, from samples/generate_llm.py,
+copied under other rank numbers.
+"""
+
+import argparse
+import gzip
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from processes import BIN, Server, tensorboard
+from rows import Row, hardware, print_table, say
+
+from tb_plugin.backend.readers.compression import deflate_library
+
+_GENERATOR = Path(__file__).parents[1] / "samples/generate_llm.py"
+_SIMULATED = 8
+_MOST_TIME = 12
+_POLL_S, _WATCH_S = 0.25, 0.1
+_ANONYMOUS_KIB = re.compile(r"^RssAnon:\s*(\d+)", re.M)
+# The tables of the whole run that each page asks for, with their numbers of rows.
+_PAGES: dict[str, dict[str, dict[str, int]]] = {
+    "overview": {"overview": {}, "step-list": {}, "findings": {}, "steps": {"limit": 10}},
+    "overlap": {"overlap": {"limit": 20}, "overlap-steps": {}, "exposed": {"limit": 10}},
+    "collectives": {"collective-groups": {}, "tensors": {}, "collectives": {"limit": 20}},
+    "stragglers": {"stragglers": {"limit": 24}},
+}
+
+_Figures = dict[tuple[str, str], float]  # by what is measured, and its unit
+
+
+def measure(work_dir: Path, many: int = 1024, few: int = 100) -> list[Row]:
+    with tempfile.TemporaryDirectory(dir=work_dir) as name:
+        folder = Path(name)
+        command = [sys.executable, _GENERATOR, folder / "seed", "--ranks", str(_SIMULATED)]
+        subprocess.run([*command, "--steps", "1"], check=True)
+        small, large = (_measure_run(folder, ranks) for ranks in (few, many))
+    base = f"{few:,} ranks"
+    return [
+        Row(what, value, small[what, unit], unit, base, _MOST_TIME if unit == "s" else None)
+        for (what, unit), value in large.items()
+    ]
+
+
+def _measure_run(folder: Path, ranks: int) -> _Figures:
+    say(f"{ranks:,} ranks")
+    logdir, cache, log = folder / f"{ranks}", folder / "cache", folder / "tensorboard.log"
+    _write_run(folder / "seed", logdir / "run", ranks)
+    figures = _index(logdir, cache)
+    shutil.rmtree(cache)
+    with tensorboard(logdir, cache, log) as server, _watching(server.pid, "the tab", figures):
+        figures |= _fill(server, ranks)
+    for page in _PAGES:  # a server each, since the pages share what they work out
+        with tensorboard(logdir, cache, log) as server:
+            _list(server, ranks)
+            started_s = time.perf_counter()
+            if _load(server, page):
+                raise SystemExit(f"{page}: some ranks are not ready")
+            figures[f"the {page} page, once indexed", "s"] = time.perf_counter() - started_s
+    shutil.rmtree(cache)
+    return figures
+
+
+def _write_run(seed: Path, run: Path, ranks: int) -> None:
+    run.mkdir(parents=True)
+    for first in range(min(ranks, _SIMULATED)):
+        [source] = seed.glob(f"rank{first}.*")
+        text = gzip.decompress(source.read_bytes())
+        text = re.sub(rb'("(?:world_size|pg_size|Group size)": )\d+', rb"\g<1>%d" % ranks, text)
+        for rank in range(first, ranks, _SIMULATED):
+            packer = deflate_library.compressobj(1, deflate_library.DEFLATED, 31)
+            own = text.replace(b'"rank": %d,' % first, b'"rank": %d,' % rank, 1)
+            path = run / f"rank{rank}.pt.trace.json.gz"
+            path.write_bytes(packer.compress(own) + packer.flush())
+            os.utime(path, (1e9, 1e9))  # the tab waits a second for a file that is new
+
+
+def _index(logdir: Path, cache: Path) -> _Figures:
+    command = [str(BIN / "tbtrace"), "index", str(logdir), "--cache-dir", str(cache)]
+    figures, started_s = _Figures(), time.perf_counter()
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
+        _watching(process.pid, "`tbtrace index`", figures),
+    ):
+        _, messages = process.communicate()
+        figures["cold `tbtrace index`", "s"] = time.perf_counter() - started_s
+    if process.returncode:
+        raise SystemExit(messages.strip())
+    return figures
+
+
+def _fill(server: Server, ranks: int) -> _Figures:
+    """With an empty cache, asking for all four pages again and again, as four open tabs would."""
+    started_s = time.perf_counter()
+    _list(server, ranks)
+    listed_s = time.perf_counter() - started_s
+    while sum(_load(server, page) for page in _PAGES):
+        server.answer("runs")
+        time.sleep(_POLL_S)
+    return {
+        ("the tab lists every rank", "s"): listed_s,
+        ("the tab's four pages show every rank, from cold", "s"): time.perf_counter() - started_s,
+    }
+
+
+def _list(server: Server, ranks: int) -> None:
+    while sum(len(run["traces"]) for run in server.answer("runs")["runs"]) < ranks:
+        time.sleep(_POLL_S / 5)
+
+
+def _load(server: Server, page: str) -> int:
+    """How many traces the page still lacks."""
+    tables = [server.answer("table", run="run", view=v, **rows) for v, rows in _PAGES[page].items()]
+    if errors := tables[0]["errors"]:
+        raise SystemExit(errors[0])
+    return int(max(table["pending"] for table in tables))
+
+
+@contextmanager
+def _watching(pid: int, what: str, figures: _Figures) -> Iterator[None]:
+    """Adds the peaks of a process and its descendants together."""
+    root, done, memory_mb, files = psutil.Process(pid), threading.Event(), [0.0], [0]
+
+    def watch() -> None:
+        while not done.wait(_WATCH_S):
+            with suppress(psutil.Error, OSError):
+                family = root, *root.children(recursive=True)
+                status = "".join(Path(f"/proc/{each.pid}/status").read_text() for each in family)
+                memory_mb.append(1024 * sum(map(int, _ANONYMOUS_KIB.findall(status))) / 1e6)
+                files.append(sum(each.num_fds() for each in family))
+
+    (thread := threading.Thread(target=watch)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+    figures[f"peak memory, {what}", "MB"] = max(memory_mb)
+    figures[f"peak open files, {what}", "files"] = max(files)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--many", type=int, default=1024, metavar="RANKS", help="default: 1024")
+    parser.add_argument("--few", type=int, default=100, metavar="RANKS", help="default: 100")
+    parser.add_argument("--work-dir", type=Path, help="where runs and caches go; a disk")
+    options = parser.parse_args()
+    if not 0 < options.few < options.many:
+        parser.error("--few must be at least 1, and less than --many")
+    rows = measure(options.work_dir or Path(tempfile.gettempdir()), options.many, options.few)
+    print_table(f"With {options.many:,} ranks", rows)
+    print(f"- {hardware()}")
+
+
+if __name__ == "__main__":
+    main()
