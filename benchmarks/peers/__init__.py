@@ -6,7 +6,8 @@ The tools are in a Python of their own, and each is optional:
     peers/bin/pip install torch-tb-profiler==0.4.3 HolisticTraceAnalysis viztracer
 
 Each runs with its default settings, and its clock starts once it is imported or its page is loaded.
-A time counts only if the tool then holds the trace's kernels.
+A time counts only if the tool then holds the trace's kernels. Perfetto has a second row, without
+making and drawing its tracks, to set against a time in which nothing is drawn.
 """
 
 import json
@@ -31,7 +32,7 @@ _LEAST_SHARE_OF_KERNELS = 0.9
 
 
 class Peer(NamedTuple):
-    """It has either both figures or `why_not`."""
+    """It has either a time or `why_not`."""
 
     name: str
     version: str | None
@@ -49,23 +50,24 @@ def measure(
         kernels = _count_kernels(trace, folder / "cache")
         link = _link(trace, folder / "run")
         return [
-            _measure_one(peer, link, kernels, python.absolute(), limit_s, most_bytes)
+            row
             for peer in _PACKAGES
+            for row in _measure_one(peer, link, kernels, python.absolute(), limit_s, most_bytes)
         ]
 
 
 def _measure_one(
     name: str, trace: Path, kernels: int, python: Path, limit_s: float, most_bytes: int | None
-) -> Peer:
+) -> list[Peer]:
     package, loaders = _PACKAGES[name], [str(python), "-I", str(_HERE / "loaders.py")]
     try:
         found = json.loads(subprocess.check_output([*loaders, "find", package]))
     except (OSError, ValueError, subprocess.CalledProcessError):
-        return Peer(name, None, None, None, f"{python} does not run as a Python")
+        return [Peer(name, None, None, None, f"{python} does not run as a Python")]
     if not found:
-        return Peer(name, None, None, None, f"{package} is not installed")
+        return [Peer(name, None, None, None, f"{package} is not installed")]
     if not kernels:
-        return Peer(name, found["version"], None, None, "the trace has no kernels to check it by")
+        return [Peer(name, found["version"], None, None, "the trace has no kernels to check it by")]
     command = [*loaders, package, str(trace)]
     if package == "viztracer":
         site = Path(found["site"], "viztracer/web_dist")
@@ -76,8 +78,11 @@ def _measure_one(
     if not why_not and said["kernels"] < _LEAST_SHARE_OF_KERNELS * kernels:
         why_not = f"loaded only {said['kernels']:,} of {kernels:,} kernels"
     if why_not:
-        return Peer(name, version, None, None, why_not)
-    return Peer(name, version, said["time_s"], peak_bytes - said.get("idle_bytes", 0), None)
+        return [Peer(name, version, None, None, why_not)]
+    rows = [Peer(name, version, said["time_s"], peak_bytes - said.get("idle_bytes", 0), None)]
+    if "parsing_s" in said:
+        rows.append(Peer(f"Parsing alone in {name}", version, said["parsing_s"], None, None))
+    return rows
 
 
 def _count_kernels(trace: Path, cache: Path) -> int:

@@ -27,8 +27,11 @@ _READY = """async () => {
   }, true);
 }"""
 # Perfetto's own tests wait with waitForPerfettoIdle, which gives up after a minute.
+# It sets app.trace once the file is parsed and sorted, before its plugins make any track.
 _DRAWN = """async (idleMs) => {
+  let parsedMs;
   for (;;) {
+    if (app.trace) parsedMs ??= performance.now();
     const crash = document.querySelector(".pf-modal-dialog");
     if (crash) return {failure: crash.innerText};
     if (app.trace && !app.isLoadingTrace) {
@@ -36,7 +39,10 @@ _DRAWN = """async (idleMs) => {
     }
     await new Promise((resolve) => setTimeout(resolve, 20));
   }
-  return {time_s: (performance.now() - chosenMs - idleMs) / 1000};
+  return {
+    parsing_s: (parsedMs - chosenMs) / 1000,
+    time_s: (performance.now() - chosenMs - idleMs) / 1000,
+  };
 }"""
 _KERNELS = """async () => {
   const reply = await app.trace.engine.query(
