@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tb_plugin.backend.errors import TraceError
+from tb_plugin.backend.location import locate
+from tb_plugin.backend.remote.path import forget_servers
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.choice import TrackPart
@@ -62,7 +64,7 @@ class Trace:
 
 def open_trace(path: _Path, *, cache_dir: _Path | None = None) -> Trace:
     """Open one trace, indexing it first unless the cache has it. Raises TraceError."""
-    return Trace(_cache(cache_dir).open(Path(path).expanduser()))
+    return Trace(_cache(cache_dir).open(_locate(path)))
 
 
 def report(
@@ -99,12 +101,17 @@ def dependency_graph(
 
 def _load(view: View, path: _Path, cache: Cache, options: dict[str, object]) -> Run:
     given = view.read_options({key: str(v) for key, v in options.items() if v is not None})
-    place = Path(path).expanduser()
+    place = _locate(path)
     traces = [RunTrace.load(file, cache) for file in view.trace_files(place)]
     return Run(traces, cache, place, options=given)
 
 
+def _locate(path: _Path) -> Path:
+    return locate(os.fspath(path)).expanduser()
+
+
 def _cache(folder: _Path | None) -> Cache:
+    forget_servers()  # each call sees remote files as they are now
     for notice in speed_notices():
         warnings.warn(notice, RuntimeWarning, stacklevel=3)
     return Cache(folder)

@@ -7,6 +7,7 @@ from tb_plugin._commands.terminal import say, write_file, write_output
 from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin.backend.discovery import find_traces, printable
 from tb_plugin.backend.errors import OptionError, TraceError, describe_os_error
+from tb_plugin.backend.location import check_writable, locate, remote
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.timeline.choice import choose
 from tb_plugin.backend.timeline.export import Export
@@ -19,18 +20,20 @@ _OPTIONS = (START_OPTION, END_OPTION, STEP_OPTION, MARKER_OPTION)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="TRACE")
+    parser.add_argument("path", type=locate, metavar="TRACE")
     for option in _OPTIONS:
         flag = f"--{option.name.replace('_', '-')}"
         parser.add_argument(flag, metavar=option.metavar, help=option.help)
     what = "where to write, with gzip if it ends in .gz (default: standard output)"
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=what)
+    parser.add_argument("-o", "--output", type=locate, metavar="FILE", help=what)
     add_cache_flag(parser)
 
 
 def run(flags: argparse.Namespace) -> int:
     texts = {option: getattr(flags, option.name) for option in _OPTIONS}
     options = {option.name: option.read(t) for option, t in texts.items() if t is not None}
+    if flags.output:
+        check_writable(flags.output)
     cache = Cache(flags.cache_dir)
     traces, _ = load_traces([flags.path], cache, find=_only_trace)
     if not traces:
@@ -50,7 +53,7 @@ def run(flags: argparse.Namespace) -> int:
     if flags.output is None:
         return next(filter(None, map(write_output, chunks)), 0)
     try:
-        if flags.output.exists() and flags.output.samefile(path):
+        if not remote(path) and flags.output.exists() and flags.output.samefile(path):
             raise TraceError(path, "is the trace itself. Give --output another file")
         write_file(flags.output, chunks)
     except OSError as error:

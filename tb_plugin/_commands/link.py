@@ -12,14 +12,15 @@ from tb_plugin.backend.linking import link
 from tb_plugin.backend.linking.pairing import linked_copy_of
 from tb_plugin.backend.linking.result import METHOD_PHRASES, Coverage
 from tb_plugin.backend.linking.writers import converter_warnings, write_chakra, write_param
+from tb_plugin.backend.location import check_writable, locate, remote
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.store.execution_trace import open_et
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--et-file", type=Path, required=True, metavar="ET", help="the execution trace")
-    add("--kineto-file", type=Path, required=True, metavar="TRACE", help="the profiler's trace")
+    add("--et-file", type=locate, required=True, metavar="ET", help="the execution trace")
+    add("--kineto-file", type=locate, required=True, metavar="TRACE", help="the profiler's trace")
     add(
         "--annotation",
         metavar="NAME",
@@ -33,9 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-o",
         "--output",
-        type=Path,
+        type=locate,
         metavar="FILE",
-        help="where to write, with gzip if it ends in .gz (default: NAME_plus.json beside the ET)",
+        help="where to write, with gzip if it ends in .gz "
+        "(default: NAME_plus.json beside the ET, or here if that is a URL)",
     )
     add("--format", choices=("param", "chakra"), default="param", help="(default: param)")
     add_cache_flag(parser)
@@ -43,19 +45,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     cache, et_path, trace_path = Cache(flags.cache_dir), flags.et_file, flags.kineto_file
+    beside = linked_copy_of(et_path)
+    check_writable(output := flags.output or (Path(beside.name) if remote(beside) else beside))
     with progress_bar(et_path.name) as on_progress:
         open_et(et_path, cache, on_progress)
     traces, _ = load_traces([trace_path], cache, find=lambda path: [path])
     if not traces:
         return 1
-    output = flags.output or linked_copy_of(et_path)
     linked = link(et_path, trace_path, cache, annotation=flags.annotation, exact=flags.exact_match)
     pieces, warnings = write_param(linked), linked.coverage.warnings
     if flags.format == "chakra":
         pieces = write_chakra(linked, trace := traces[0].open())
         warnings = warnings + converter_warnings(linked, trace)
     try:
-        if output.exists() and any(map(output.samefile, (et_path, trace_path))):
+        local_inputs = [path for path in (et_path, trace_path) if not remote(path)]
+        if output.exists() and any(map(output.samefile, local_inputs)):
             raise TraceError(output, "is one of the inputs. Give --output another file")
         write_file(output, pieces)
     except OSError as error:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from tb_plugin._commands.terminal import say, write_output
+from tb_plugin.backend.location import locate
 from tb_plugin.backend.nccl_profile import write_profiles
 
 
@@ -12,12 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--world-size", type=int, required=True, metavar="N", help="machines")
     parser.add_argument("--n-gpus-per-node", type=int, default=8, metavar="N", help="default: 8")
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--from-file", type=Path, metavar="LOG", help="a log of nccl-tests")
+    source.add_argument("--from-file", type=locate, metavar="LOG", help="a log of nccl-tests")
     source.add_argument("--launch", metavar="COMMAND", help="runs a test, without a shell")
     parser.add_argument(
         "--instance-type", default="unknown", metavar="NAME", help="for the file's name"
     )
-    parser.add_argument("--output-dir", type=Path, default=Path(), metavar="DIR")
+    parser.add_argument("--output-dir", type=locate, default=Path(), metavar="DIR")
 
 
 def run(flags: argparse.Namespace) -> int:

@@ -1,10 +1,10 @@
 """Print a view."""
 
 import argparse
-from pathlib import Path
 
 from tb_plugin._commands.terminal import add_format_flag, render, say, write_output
 from tb_plugin._commands.traces import add_cache_flag, load_traces
+from tb_plugin.backend.location import locate
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.views import PUBLIC_VIEWS
 from tb_plugin.backend.views.run import Run
@@ -15,9 +15,9 @@ _OPTIONS = {option.name: option for view in PUBLIC_VIEWS.values() for option in 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = ", ".join(PUBLIC_VIEWS)
     parser.add_argument("view", choices=PUBLIC_VIEWS, metavar="VIEW", help=f"one of: {names}")
-    parser.add_argument("path", type=Path, metavar="PATH", help="a trace or a folder")
+    parser.add_argument("path", type=locate, metavar="PATH", help="a trace or a folder")
     add_format_flag(parser)
-    parser.add_argument("--baseline", type=Path, metavar="PATH", help="what `diff` compares with")
+    parser.add_argument("--baseline", type=locate, metavar="PATH", help="what `diff` compares with")
     add_cache_flag(parser)
     group = parser.add_argument_group("options that some views take")
     for option in _OPTIONS.values():

@@ -1,15 +1,18 @@
 """The failures that users are told about."""
 
 import os
+import re
+
+_PASSWORD = re.compile(r"(?<=://)[^/@:\s]*:[^/\s]*@")
+_QUERY = re.compile(r"""(https?://[^?'"\n]*)\?[^\s'"]*""")
 
 
 class TraceError(Exception):
     """A file or folder cannot be read. The message names it and the cause."""
 
     def __init__(self, path: str | os.PathLike[str], cause: str) -> None:
-        super().__init__(path, cause)
-        self.path = os.fspath(path)
-        self.cause = cause
+        self.path, self.cause = without_secrets(os.fspath(path)), cause
+        super().__init__(self.path, cause)
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
@@ -19,8 +22,20 @@ class FormatError(Exception):
     """Why some bytes cannot be read. Whoever knows their file turns this into a TraceError."""
 
 
+class RemoteError(OSError):
+    """Why a remote file cannot be reached, as a number of `errno` and a cause."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
 class OptionError(ValueError):
     """An argument has no meaning here. The message names it."""
+
+
+def without_secrets(text: str) -> str:
+    """Takes the passwords and the queries, which hold signatures, out of any URLs in it."""
+    return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
 
 
 def describe_os_error(error: OSError) -> str:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tb_plugin.backend.errors import OptionError, TraceError, describe_os_error
+from tb_plugin.backend.location import check_writable
 from tb_plugin.backend.readers.nccl_tests import Benchmark, read_nccl_tests
 from tb_plugin.backend.readers.nccl_tests.naming import collective_of, programs_in
 
@@ -36,8 +37,9 @@ def write_profiles(
         raise OptionError("--world-size and --n-gpus-per-node must be at least 1")
     if not re.fullmatch(r"[^/\\\0]+", instance_type):
         raise OptionError("--instance-type goes into a file's name: give one, without a slash")
+    check_writable(output_dir)
     if from_file is not None and launch is None:
-        source = str(from_file)
+        source = os.fspath(from_file)
         runs = _named_after_file(read_nccl_tests(from_file), from_file)
     elif launch is not None and from_file is None:
         command = _split(launch)

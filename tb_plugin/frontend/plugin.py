@@ -3,13 +3,15 @@
 import os
 import re
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tensorboard.plugins import base_plugin
+from werkzeug import Request, Response
 
 from tb_plugin.backend.catalog import Catalog, Logdir
+from tb_plugin.backend.errors import TraceError, without_secrets
+from tb_plugin.backend.location import failures, locate, remote
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.frontend.execution_trace import ExecutionTraceRoutes
 from tb_plugin.frontend.http import Application, Handler, application
@@ -19,8 +21,8 @@ from tb_plugin.frontend.tables import TableRoute
 from tb_plugin.frontend.timeline import timeline_handlers
 from tb_plugin.sampler.blocks import usable_cores
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
-_NAMED = re.compile(r"(?P<name>[^:/][^:]*):(?P<path>(?!//|\\).+)")
+_NAMED = re.compile(r"(?P<name>[^:/][^:]*):(?P<path>(?!//|\\|:).+)")
+_MOST_FAILURES_SHOWN = 3
 
 
 class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
@@ -30,25 +32,33 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         def flag(name: str) -> Any:
             return getattr(context.flags, name, None)
 
-        logdirs, notices = [], speed_notices()
-        for name, path in _parse_logdirs(context.logdir, flag("logdir_spec")):
-            if _URL.match(path):
-                notices.append(f"{path} is not read: the Profiler tab reads local folders only.")
-            else:  # abspath and not resolve, so that a symlink can be pointed elsewhere later
-                logdirs.append(Logdir(Path(os.path.abspath(os.path.expanduser(path))), name))  # noqa: PTH100, PTH111
+        logdirs = [
+            Logdir(_settle(locate(text)), name)
+            for name, text in _parse_logdirs(context.logdir, flag("logdir_spec"))
+        ]
         max_indexers = flag("profiler_max_indexers") or min(4, max(2, usable_cores() // 4))
         self._catalog = Catalog(logdirs, Cache(flag("profiler_cache_dir")), max_indexers)
-        self._notices = notices
 
     def is_active(self) -> bool:
         self._catalog.refresh()
         # TensorBoard shows no tab until this returns, so a slow scan gets the benefit of the doubt.
-        return not self._catalog.has_scanned or bool(self._catalog.runs())
+        return not self._catalog.has_scanned or bool(self._catalog.runs() or self._failures())
+
+    def _failures(self) -> list[str]:
+        """One for each logdir and cause, since an outage fails every folder alike."""
+        first: dict[tuple[Path, str], TraceError] = {}
+        for logdir in self._catalog.logdirs:
+            for failure in failures(logdir.path):
+                first.setdefault((logdir.path, failure.cause), failure)
+        return [f"{failure}." for failure in first.values()][:_MOST_FAILURES_SHOWN]
+
+    def _serve_runs(self, request: Request) -> Response:
+        return serve_runs(self._catalog, speed_notices() + self._failures(), request)
 
     def get_plugin_apps(self) -> dict[str, Application]:
         execution_traces = ExecutionTraceRoutes(self._catalog)
         handlers: dict[str, Handler] = {
-            "/runs": partial(serve_runs, self._catalog, self._notices),
+            "/runs": self._serve_runs,
             "/table": TableRoute(self._catalog, execution_traces.preparers()).serve,
             **timeline_handlers(self._catalog),
             **execution_traces.handlers(),
@@ -57,6 +67,11 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
 
     def frontend_metadata(self) -> Any:
         return base_plugin.FrontendMetadata(es_module_path="/static/main.js", tab_name="Profiler")
+
+
+def _settle(path: Path) -> Path:
+    """abspath and not resolve, so that a symlink can be pointed elsewhere later."""
+    return path if remote(path) else Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
 
 
 def _parse_logdirs(logdir: str | None, spec: str | None) -> list[tuple[str | None, str]]:
@@ -69,7 +84,7 @@ def _parse_logdirs(logdir: str | None, spec: str | None) -> list[tuple[str | Non
     for part in parts:
         named = _NAMED.fullmatch(part)
         # No two folders may share a name, or one's traces would hide the other's.
-        name = named["name"] if named else part.rstrip("/")
+        name = named["name"] if named else without_secrets(part).rstrip("/")
         uses[name] += 1
         unique = name if uses[name] == 1 else f"{name} ({uses[name]})"
         logdirs.append(

@@ -32,10 +32,12 @@ def rows_of(offset, batch):
 
 
 def outcome(file, chunk_bytes, native):
+    size_bytes = file.seek(0, 2)
     file.seek(0)
     with extensions(native):
         try:
-            stream = EventStream(Source(file), ARG_COLUMNS, notices := Notices(), chunk_bytes)
+            source = Source(file, size_bytes)
+            stream = EventStream(source, ARG_COLUMNS, notices := Notices(), chunk_bytes)
             rows = [row for offset, batch in stream for row in rows_of(offset, batch)]
         except FormatError as error:
             return str(error)

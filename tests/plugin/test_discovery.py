@@ -67,12 +67,6 @@ def test_a_slow_scan_holds_up_no_reply_and_disowns_no_trace(tmp_path, monkeypatc
     assert get(plugin, "/tracks", trace="0123").status_code == 404
 
 
-def test_a_remote_logdir_is_declined_with_a_notice():
-    listing = get(plugin_on("s3://bucket/logs"), "/runs").json
-    assert listing["logdirs"] == []
-    assert any(notice.startswith("s3://bucket/logs is not read") for notice in listing["notices"])
-
-
 def test_a_fault_of_our_own_reaches_the_page_with_its_cause(tmp_path, monkeypatch):
     plugin = plugin_on(tmp_path)
     monkeypatch.setattr("tb_plugin.backend.catalog.Catalog.runs", lambda _: 1 / 0)

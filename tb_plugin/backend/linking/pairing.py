@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tb_plugin.backend.discovery import Stamp, find_files, natural_key
 from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
 from tb_plugin.backend.linking.likeness import Likeness
+from tb_plugin.backend.location import glance, locate
 from tb_plugin.backend.readers.execution_trace import EtIdentity, looks_like_execution_trace, peek
 from tb_plugin.backend.store.cache import Cache
 
@@ -108,7 +109,8 @@ class Pairer:
     def _folders_near(self, et: Path) -> set[str]:
         """A folder that has execution traces of its own takes no others."""
         others = self._trace_folders - self._et_folders
-        return {str(et.parent), *(each for each in others if are_neighbours(et.parent, Path(each)))}
+        near = (each for each in others if are_neighbours(et.parent, locate(each)))
+        return {str(et.parent), *near}
 
 
 def find_execution_traces(folders: Iterable[Path]) -> list[Path]:
@@ -166,7 +168,7 @@ def _stamp(path: Path) -> Stamp:
 
 @lru_cache(maxsize=2**14)
 def _peek(path: Path, _: Stamp) -> EtIdentity:
-    return peek(path)
+    return peek(glance(path))
 
 
 @lru_cache(maxsize=2**14)

@@ -1,7 +1,6 @@
 """A file as a stream of UTF-8, whatever its name, compression and encoding."""
 
 import codecs
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,9 +30,8 @@ _WIDE_ENCODINGS = (
 class Source:
     """Invalid Unicode is passed on as invalid UTF-8, for the reader to replace and count."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._size_bytes = os.fstat(file.fileno()).st_size
+    def __init__(self, file: BinaryIO, size_bytes: int) -> None:
+        self._file, self._size_bytes = file, size_bytes
         self._unpackers: list[Unpacker] = []
         self._unpacked_bytes = 0
         self._stream = Lookahead(file.read)
@@ -111,4 +109,4 @@ def _as_utf8(wide: Lookahead, encoding: str) -> Lookahead:
 def open_source(path: Path) -> Iterator[Source]:
     """Raises OSError, or FormatError where compressed data is damaged or expands too far."""
     with path.open("rb") as file:
-        yield Source(file)
+        yield Source(file, path.stat().st_size)

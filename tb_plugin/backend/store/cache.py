@@ -13,7 +13,8 @@ from typing import NoReturn
 
 import platformdirs
 
-from tb_plugin.backend.errors import FormatError, TraceError, describe_os_error
+from tb_plugin.backend.errors import FormatError, RemoteError, TraceError, describe_os_error
+from tb_plugin.backend.location import refresh, remote
 from tb_plugin.backend.model import Facts
 from tb_plugin.backend.readers import formats
 from tb_plugin.backend.readers.chrome.chunk import has_scanner
@@ -52,8 +53,13 @@ def speed_notices() -> list[str]:
 def cache_key(path: Path) -> str:
     """Follows the content and not the path, so an index survives a move or another mount point."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not stat.S_ISREG((status := path.stat()).st_mode):
             raise TraceError(path, "not a regular file")
+        if remote(path):  # the server's tag says more than samples would, and is in the listing
+            digest = hashlib.blake2b(
+                b"%d tag %d" % (status.st_size, status.st_ctime_ns), digest_size=16
+            )
+            return f"v{FORMAT_VERSION}-{digest.hexdigest()}"
         with path.open("rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             digest = hashlib.blake2b(
@@ -130,6 +136,7 @@ class Cache:
 
     def prepare(self, path: Path, on_progress: OnProgress) -> None:
         """Builds whichever of the index and the summary is missing or damaged."""
+        refresh(path)  # a worker may have seen it in an earlier job
         self.open(path, on_progress)
         self.summarise(path)
 
@@ -188,7 +195,7 @@ class Cache:
                 for left in self.folder.glob(f"{key}-*.partial") if is_alone and was_tried else ():
                     left.unlink(missing_ok=True)  # by a builder that was killed
                 yield
-        except FormatError as error:
+        except (FormatError, RemoteError) as error:
             raise TraceError(path, str(error)) from error
         except RecursionError as error:
             raise TraceError(path, "a JSON value is nested too deeply") from error

@@ -1,12 +1,11 @@
 """What a view is given."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tb_plugin.backend.discovery import Recogniser, find_files, printable
+from tb_plugin.backend.discovery import Recogniser, check_reached, find_files, folders_in, printable
 from tb_plugin.backend.model import Facts
 from tb_plugin.backend.store.cache import Cache, OnProgress
 from tb_plugin.backend.store.summary import Summary
@@ -60,7 +59,13 @@ class Run:
     def find_files(self, recognise: Recogniser) -> list[Path]:
         """The files of one sort that lie with the run, or the one file that the user named."""
         if self.logdir or self.traces:
-            return find_files([self.path, *(trace.path.parent for trace in self.traces)], recognise)
-        if not self.path.is_dir():
+            folders = [trace.path.parent for trace in self.traces]
+            folders = [self.path, *folders] if self.path.is_dir() else folders
+        elif self.path.is_dir():
+            folders = sorted(folders_in(self.path))
+        else:
             return [self.path]
-        return find_files(sorted(Path(folder) for folder, _, _ in os.walk(self.path)), recognise)
+        found = find_files(folders, recognise)
+        if not self.logdir:  # the tab has a notice for this
+            check_reached(self.path, [*found, *(trace.path for trace in self.traces)])
+        return found

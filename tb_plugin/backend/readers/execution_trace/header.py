@@ -39,7 +39,8 @@ def peek(path: Path) -> EtIdentity:
 
 def looks_like_execution_trace(path: Path) -> bool:
     try:
-        peek(path)
+        with open_source(path) as source:
+            read_header(source, 0)
     except FormatError:
         return False
     return True
@@ -59,7 +60,7 @@ def find_gpus(header: Header) -> list[int]:
     return sorted(set(map(int, _GPU.findall(header.rest))))
 
 
-def read_header(source: Source) -> Header:
+def read_header(source: Source, more_bytes: int = _RANK_SEARCH_BYTES) -> Header:
     data = read_up_to(source, _HEAD_BYTES)
     if key := _NODES_KEY.search(data):
         try:
@@ -69,7 +70,7 @@ def read_header(source: Source) -> Header:
         is_named = str(metadata.get("schema")).startswith("1.") and "pid" in metadata
         if "nodes" in metadata and (is_named or _NODE_KEY.search(data, key.end())):
             del metadata["nodes"]
-            return Header(metadata, data[key.end() :] + read_up_to(source, _RANK_SEARCH_BYTES))
+            return Header(metadata, data[key.end() :] + read_up_to(source, more_bytes))
     raise FormatError(_why_not(data))
 
 

@@ -10,8 +10,8 @@ from tb_plugin.backend.readers.nsys.activities import read_activities
 from tb_plugin.backend.readers.nsys.database import (
     SQLITE_MAGIC,
     is_cut,
-    is_packed,
     names_own_table,
+    needs_copy,
     open_export,
     pending_warnings,
 )
@@ -45,7 +45,7 @@ def is_report(path: Path, head: bytes) -> bool:
 
 def peek(path: Path, head: bytes) -> Identity:
     """A database that cannot be asked is listed if it looks like an export, for `read` to tell."""
-    if is_packed(path) or is_cut(path):
+    if needs_copy(path) or is_cut(path):
         if names_own_table(head) or ".sqlite" in path.suffixes:
             return _UNKNOWN
         raise FormatError("an SQLite database that does not look like an Nsight Systems export")

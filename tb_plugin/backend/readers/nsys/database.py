@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tb_plugin.backend.errors import FormatError
+from tb_plugin.backend.location import remote
 from tb_plugin.backend.readers.source import open_source
 from tb_plugin.backend.readers.spill import Scratch
 from tb_plugin.sampler.arrays import Ints
@@ -116,7 +117,10 @@ def decode(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
-def is_packed(path: Path) -> bool:
+def needs_copy(path: Path) -> bool:
+    """SQLite reads only what lies on a disk, unpacked."""
+    if remote(path):
+        return True
     with path.open("rb") as file:
         return file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC
 
@@ -138,15 +142,16 @@ def names_own_table(head: bytes) -> bool:
 
 def pending_warnings(path: Path) -> list[str]:
     """Reading such a file's changes would take a lock and a file beside it."""
-    beside = [Path(f"{path.resolve()}{suffix}") for suffix in _PENDING_SUFFIXES]
+    real = path.resolve()
+    beside = [real.with_name(real.name + suffix) for suffix in _PENDING_SUFFIXES]
     return [_PENDING] if any(file.is_file() and file.stat().st_size for file in beside) else []
 
 
 @contextmanager
 def open_export(path: Path, scratch: Scratch | None) -> Iterator[Export]:
-    """With a `scratch`, a compressed export is unpacked there."""
+    """With a `scratch`, a compressed or remote export is copied there."""
     with ExitStack() as stack:
-        if scratch is not None and is_packed(path):
+        if scratch is not None and needs_copy(path):
             copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch.folder))
             with open_source(path) as source:
                 copy.writelines(iter(lambda: source.read(1 << 20), b""))

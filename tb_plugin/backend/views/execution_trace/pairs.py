@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from tb_plugin.backend.discovery import Finder, printable
+from tb_plugin.backend.discovery import Finder, check_reached, printable
 from tb_plugin.backend.errors import OptionError, TraceError
 from tb_plugin.backend.linking import PairError
 from tb_plugin.backend.linking.graph import MEASURES
@@ -13,12 +13,17 @@ from tb_plugin.backend.linking.likeness import compare
 from tb_plugin.backend.linking.pair import Pair
 from tb_plugin.backend.linking.pairing import Pairer, find_execution_traces, identify
 from tb_plugin.backend.linking.result import METHOD_PHRASES
+from tb_plugin.backend.location import locate
 from tb_plugin.backend.views.common import say_count
 from tb_plugin.backend.views.options import RANK_OPTION, Option, flag, one_of
 from tb_plugin.backend.views.run import Run, RunTrace
 
 ET_OPTION = Option(
-    "et_file", lambda text: Path(text).expanduser(), "ET", "use this execution trace", is_path=True
+    "et_file",
+    lambda text: locate(text).expanduser(),
+    "ET",
+    "use this execution trace",
+    is_path=True,
 )
 ANNOTATION_OPTION = Option("annotation", str, "NAME", "an operator that ends each iteration")
 EXACT_OPTION = Option("exact_match", flag, None, "link by id or by exact order, or fail")
@@ -128,7 +133,10 @@ def _open(run: Run, et: Path, trace: RunTrace | None) -> Pair:
 
 def _execution_traces(run: Run) -> list[Path]:
     folders = [f for f, _ in Finder().walk(run.path)] if run.path.is_dir() else [run.path.parent]
-    return find_execution_traces(folders)
+    found = find_execution_traces(folders)
+    searched = run.path if run.path.is_dir() else run.path.parent
+    check_reached(searched, [*found, *(trace.path for trace in run.traces)])
+    return found
 
 
 def _traces_beside(run: Run, notes: list[str]) -> Iterator[RunTrace]:
