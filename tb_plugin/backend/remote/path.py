@@ -61,6 +61,10 @@ class RemotePath:
         return self.parts[-1] if self.parts else re.split("://|@", self.origin)[-1]
 
     @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+    @property
     def suffixes(self) -> list[str]:
         return PurePosixPath(self.name).suffixes
 
