@@ -1,6 +1,7 @@
 """The sdist, the wheel that is built from it, and TensorBoard on that wheel."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from tests.needs import missing
 
 CHECKOUT = Path(__file__).parents[2]
 BUILD_FILES = ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE")
+WHEELS = CHECKOUT / "cibuildwheel.toml"
 DEEP_FILE = "fe_static/some/folder/deep.js"
 
 
@@ -49,7 +51,7 @@ def install(wheel, folder):
             (libraries / path.name).symlink_to(path)
     (site / "libraries.pth").write_text(str(libraries))
     launcher = folder / "bin/tensorboard"
-    launcher.write_text(f'#!/bin/sh\nexec "{python}" -m tensorboard.main "$@"\n')
+    launcher.write_text(f'#!/bin/sh\nexec "{python}" -E -m tensorboard.main "$@"\n')
     launcher.chmod(0o755)
     return folder / "bin"
 
@@ -94,3 +96,11 @@ def test_without_a_compiler_it_installs_and_says_that_it_is_slow(tensorboard, tm
     server = index_in_tensorboard(tensorboard, build_wheel(tmp_path, CC="false"), tmp_path)
     [notice] = server.get("runs")[1]["notices"]
     assert "The C scanner is not in use" in notice
+
+
+def test_a_wheel_for_others_is_not_built_without_its_extensions(tmp_path, capfd):
+    [(name, value)] = re.findall(r'environment = \{ (\w+) = "(\w+)" \}', WHEELS.read_text())
+    with pytest.raises(subprocess.CalledProcessError):
+        build_wheel(tmp_path, CC="false", **{name: value})
+    assert re.search(r"error: .*false", "".join(capfd.readouterr()), re.IGNORECASE)
+    assert not list(tmp_path.glob("*.whl"))
