@@ -1,7 +1,7 @@
 """Measures a run of 1,024 ranks against one of 100, in `tbtrace index` and in the tab, on Linux.
 
 Prints a Markdown table. The ranks are synthetic: one machine's eight, from samples/generate_llm.py,
-copied under other rank numbers.
+copied under other rank numbers. The slow one is copied only once.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -25,7 +26,7 @@ from rows import Row, hardware, print_table, say
 from tb_plugin.backend.readers.compression import deflate_library
 
 _GENERATOR = Path(__file__).parents[1] / "samples/generate_llm.py"
-_SIMULATED = 8
+_SIMULATED, _SLOW = 8, 4
 _MOST_TIME = 12
 _POLL_S, _WATCH_S = 0.25, 0.1
 _ANONYMOUS_KIB = re.compile(r"^RssAnon:\s*(\d+)", re.M)
@@ -43,8 +44,8 @@ _Figures = dict[tuple[str, str], float]  # by what is measured, and its unit
 def measure(work_dir: Path, many: int = 1024, few: int = 100) -> list[Row]:
     with tempfile.TemporaryDirectory(dir=work_dir) as name:
         folder = Path(name)
-        command = [sys.executable, _GENERATOR, folder / "seed", "--ranks", str(_SIMULATED)]
-        subprocess.run([*command, "--steps", "1"], check=True)
+        flags = "--ranks", str(_SIMULATED), "--slow-rank", str(_SLOW), "--steps", "1"
+        subprocess.run([sys.executable, _GENERATOR, folder / "seed", *flags], check=True)
         small, large = (_measure_run(folder, ranks) for ranks in (few, many))
     base = f"{few:,} ranks"
     return [
@@ -72,13 +73,19 @@ def _measure_run(folder: Path, ranks: int) -> _Figures:
     return figures
 
 
+def _slow_rank(ranks: int) -> int:
+    return 2 * ranks // 3
+
+
 def _write_run(seed: Path, run: Path, ranks: int) -> None:
     run.mkdir(parents=True)
-    for first in range(min(ranks, _SIMULATED)):
+    usual = cycle(first for first in range(_SIMULATED) if first != _SLOW)
+    originals = [_SLOW if rank == _slow_rank(ranks) else next(usual) for rank in range(ranks)]
+    for first in set(originals):
         [source] = seed.glob(f"rank{first}.*")
         text = gzip.decompress(source.read_bytes())
         text = re.sub(rb'("(?:world_size|pg_size|Group size)": )\d+', rb"\g<1>%d" % ranks, text)
-        for rank in range(first, ranks, _SIMULATED):
+        for rank in (rank for rank, original in enumerate(originals) if original == first):
             packer = deflate_library.compressobj(1, deflate_library.DEFLATED, 31)
             own = text.replace(b'"rank": %d,' % first, b'"rank": %d,' % rank, 1)
             path = run / f"rank{rank}.pt.trace.json.gz"
@@ -108,9 +115,13 @@ def _fill(server: Server, ranks: int) -> _Figures:
     while sum(_load(server, page) for page in _PAGES):
         server.answer("runs")
         time.sleep(_POLL_S)
+    filled_s = time.perf_counter() - started_s
+    [worst] = server.answer("table", run="run", view="stragglers", limit=1)["rows"]
+    if worst["rank"] != _slow_rank(ranks):
+        raise SystemExit(f"rank {worst['rank']} is blamed, and not rank {_slow_rank(ranks)}")
     return {
         ("the tab lists every rank", "s"): listed_s,
-        ("the tab's four pages show every rank, from cold", "s"): time.perf_counter() - started_s,
+        ("the tab's four pages show every rank, from cold", "s"): filled_s,
     }
 
 
