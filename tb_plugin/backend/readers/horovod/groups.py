@@ -1,7 +1,6 @@
 """Groups tensors by the beginnings of their names, so that thousands fit under a few headings."""
 
 import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -63,5 +62,6 @@ def _word_at(name: str, position: int) -> str:
 
 def _beginning(names: list[str]) -> str:
     """The whole words that they share."""
-    shared = os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
+    first, last = min(names), max(names)
+    shared = next((first[:i] for i, letter in enumerate(first) if letter != last[i]), first)
     return shared[: max(map(shared.rfind, "./_")) + 1]
