@@ -206,8 +206,8 @@ def _percentiles(key: Ints, values: Ints, keys: int, percents: Sequence[int]) ->
     ordered = np.append(values[by_value[order_by_group(key[by_value])]], 0)
     offsets = group_offsets(key, keys)
     counts = np.diff(offsets)
-    place = offsets[:-1] + np.outer(percents, np.maximum(counts - 1, 0)) / 100
-    below, above = ordered[np.floor(place).astype(int)], ordered[np.ceil(place).astype(int)]
+    place = np.outer(percents, np.maximum(counts - 1, 0)) / 100
+    below, above = (ordered[offsets[:-1] + to(place).astype(int)] for to in (np.floor, np.ceil))
     return np.where(counts > 0, below + (above - below) * (place % 1), np.nan).round()
 
 
