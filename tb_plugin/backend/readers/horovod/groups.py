@@ -62,6 +62,6 @@ def _word_at(name: str, position: int) -> str:
 
 def _beginning(names: list[str]) -> str:
     """The whole words that they share."""
-    first, last = min(names), max(names)
+    first, last = min(names, default=""), max(names, default="")
     shared = next((first[:i] for i, letter in enumerate(first) if letter != last[i]), first)
     return shared[: max(map(shared.rfind, "./_")) + 1]
