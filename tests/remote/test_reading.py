@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import tb_plugin
+from tb_plugin.backend.location import locate
+from tb_plugin.backend.readers.source import open_source
 from tb_plugin.cli import main
 from tests.builder import operator, trace_text
 from tests.nccl import synthetic
@@ -86,6 +88,22 @@ def test_a_trace_is_downloaded_once_wherever_it_moves(bucket):
     bucket.put("moved/w.pt.trace.json", content)
     assert slices(f"{bucket.url}/moved") == SLICES
     assert bucket.downloaded_bytes() == 0
+
+
+def test_a_reader_starts_before_the_file_is_downloaded(bucket):
+    url = bucket.put("w.json", content := big_trace())
+    with open_source(locate(url)) as source:
+        assert source.read(100) == content[:100]
+    assert bucket.downloaded_bytes() < len(content) / 2
+
+
+def test_a_baseline_and_an_execution_trace_may_be_urls(bucket):
+    et, trace = sorted((SAMPLES / "cpu-ddp").glob("rank0*"))
+    et_url, url = (bucket.put(f"{n}/{p.name}", p.read_bytes()) for n, p in enumerate((et, trace)))
+    deltas_us = tb_plugin.report("diff", trace, baseline=url)["delta_us"]
+    assert set(deltas_us) == {0}
+    graph = tb_plugin.dependency_graph(url, et_file=et_url)
+    assert list(graph.edges) == list(tb_plugin.dependency_graph(trace, et_file=et).edges) != []
 
 
 def test_other_files_are_only_glanced_at(bucket):

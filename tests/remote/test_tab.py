@@ -6,6 +6,7 @@ import pytest
 from werkzeug.test import Client
 
 from tb_plugin.frontend.plugin import ProfilerPlugin
+from tests.execution_traces.programs import Call, write_both
 from tests.remote.test_reading import SAMPLES, small_trace
 from tests.server import wait_for
 
@@ -132,3 +133,18 @@ def test_a_spec_mixes_places_and_shows_no_password(bucket, tmp_path):
     assert names(listing) == ["far/a", "near", f"{bucket.url}/runs/a"]
     assert failures(listing)[0].startswith("nope://host/x: ")
     assert "hunter2" not in str(listing)
+
+
+def test_a_replaced_execution_trace_is_linked_anew(bucket, monkeypatch, tmp_path):
+    relist_after(monkeypatch, 0.05)
+    monkeypatch.setattr("tb_plugin.backend.store.pool._IDLE_S", 30)  # one process does both
+    tab = Tab(bucket.url)
+    for count in (2, 3):
+        write_both(tmp_path, [Call(f"aten::op{number}") for number in range(count)])
+        bucket.put_folder("a", tmp_path)
+
+        def notes():
+            tab.listing()
+            return tab.get("et-open", run="a").json.get("notes", [])
+
+        wait_for(lambda count=count: f"All {count} operators linked by id." in notes())

@@ -64,6 +64,14 @@ def test_secrets_are_not_shown(url, shown):
     assert f"{path}" == os.fspath(path) == tb_plugin.TraceError(str(path), "").path == shown
 
 
+@pytest.mark.parametrize(
+    ("url", "root"),
+    [("gs://b/runs", "gs://b"), ("hdfs:///runs", "hdfs://"), ("hdfs://n:8020/a", "hdfs://n:8020")],
+)
+def test_gs_and_hdfs_keep_their_own_settings(url, root):
+    assert translated(url) == (root, {})
+
+
 def test_azure_is_anonymous_unless_it_is_given_credentials(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     account = {"account_name": "acct"}

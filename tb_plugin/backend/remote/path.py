@@ -150,6 +150,11 @@ class RemotePath:
             return 0
 
 
+def forget_files() -> None:
+    """From now on, files are seen as they are."""
+    servers.update({address: server.renewed() for address, server in servers.items()})
+
+
 def forget_servers() -> None:
     """From now on, files and settings are seen as they are."""
     servers.clear()

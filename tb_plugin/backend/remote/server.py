@@ -62,6 +62,12 @@ class Server:
         self.failures: dict[Parts, Failure] = {}
         self.unconfirmed: set[Parts] = set()  # read, and perhaps of another version than is known
 
+    def renewed(self) -> "Server":
+        """With nothing remembered but the connection, which is slow to make."""
+        server = Server(*self._address, self._label)
+        server._connection = self._connection
+        return server
+
     def listing(self, parts: Parts) -> dict[str, Status]:
         return self._listings[parts] if parts in self._listings else self.relist(parts)
 

@@ -14,7 +14,7 @@ from typing import NoReturn
 import platformdirs
 
 from tb_plugin.backend.errors import FormatError, RemoteError, TraceError, describe_os_error
-from tb_plugin.backend.location import refresh, remote
+from tb_plugin.backend.location import remote
 from tb_plugin.backend.model import Facts
 from tb_plugin.backend.readers import formats
 from tb_plugin.backend.readers.chrome.chunk import has_scanner
@@ -136,7 +136,6 @@ class Cache:
 
     def prepare(self, path: Path, on_progress: OnProgress) -> None:
         """Builds whichever of the index and the summary is missing or damaged."""
-        refresh(path)  # a worker may have seen it in an earlier job
         self.open(path, on_progress)
         self.summarise(path)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tb_plugin.backend.errors import TraceError
-from tb_plugin.backend.location import locate
+from tb_plugin.backend.location import locate, refresh
 from tb_plugin.backend.store.cache import cache_key
 from tb_plugin.backend.store.pool import Order, Pool
 from tb_plugin.backend.store.summary import SUMMARY_VERSION
@@ -37,7 +37,8 @@ def check(probe: str) -> str | None:
 def index(probe: str, order_json: str, key: str) -> dict[str, Any]:
     order, host = Order(*json.loads(order_json)), socket.gethostname()
     try:
-        is_same = cache_key(locate(order.arguments[0])) == key
+        refresh(path := locate(order.arguments[0]))
+        is_same = cache_key(path) == key
     except TraceError as error:
         return {"error": f"a worker on {host} cannot read it: {error.cause}"}
     if not is_same:

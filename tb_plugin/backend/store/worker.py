@@ -12,6 +12,7 @@ from typing import Any
 
 from tb_plugin.backend.errors import TraceError
 from tb_plugin.backend.location import locate
+from tb_plugin.backend.remote.path import forget_files
 from tb_plugin.backend.store.cache import Cache
 
 _PROGRESS_EVERY_S = 0.1  # each line wakes a thread of the parent
@@ -40,6 +41,7 @@ def main(niceness: int) -> None:
     while True:
         function, arguments, settings = json.loads(orders.get())
         os.environ.update(settings)
+        forget_files()  # they may have changed since the last order
         try:
             _say(result=pkgutil.resolve_name(function)(*arguments))
         except TraceError as error:
