@@ -8,11 +8,15 @@ import { PAGES, TABS } from "./views/pages.js";
 
 /** @import {Run, TraceEntry} from "./types.js" */
 
+const MOST_TO_SCROLL = 32; // workers
+
 export class Toolbar {
   /** @type {Run[]} */
   #runs = [];
   /** @type {TraceEntry | undefined} */
   #trace;
+  /** @type {TraceEntry[]} */
+  #traces = [];
   #hasTraces = true;
   #run = new Choice("Run", (name) => {
     const traces = this.#runs.find((run) => run.name === name)?.traces ?? [];
@@ -22,6 +26,17 @@ export class Toolbar {
     navigate({ run: name, trace, ...(!keepsView && { view: null }) });
   });
   #worker = new Choice("Worker", (trace) => navigate({ trace }));
+  #rankBox = element("input", {
+    type: "text",
+    inputMode: "numeric",
+    className: "rank-box",
+    placeholder: "Go to rank",
+    ariaLabel: "Go to rank",
+    oninput: () => this.#rankBox.setCustomValidity(""),
+    onkeydown: ({ key }) => {
+      if (key === "Enter") this.#goToRank();
+    },
+  });
   #span = new Choice("Span", (trace) => navigate({ trace }));
   #tabs = element("nav", { ariaLabel: "Views" });
   #file = element("span", { className: "file" });
@@ -36,7 +51,7 @@ export class Toolbar {
     const tab = (/** @type {string} */ view) =>
       element("button", { onclick: () => navigate({ view }) }, sentenceCase(view));
     fill(this.#tabs, ...TABS.map(tab));
-    const choices = [this.#run, this.#worker, this.#span].map(({ root }) => root);
+    const choices = [this.#run.root, this.#worker.root, this.#rankBox, this.#span.root];
     fill(this.root, element("div", {}, ...choices, this.#synthetic, this.#file), this.#tabs);
   }
 
@@ -47,7 +62,7 @@ export class Toolbar {
    * @param {string} view
    */
   update(runs, run, trace, view) {
-    [this.#runs, this.#trace] = [runs, trace];
+    [this.#runs, this.#traces, this.#trace] = [runs, run?.traces ?? [], trace];
     this.#hasTraces = run?.traces.length !== 0;
     this.root.hidden = !runs.length;
     const workers = groupByWorker(run?.traces ?? []);
@@ -68,12 +83,23 @@ export class Toolbar {
     const { isOfTrace, urlKeys } = PAGES[view] ?? {};
     const shown = view === TIMELINE || isOfTrace || urlKeys?.includes("trace") ? trace : undefined;
     this.#worker.root.hidden = !shown;
+    this.#rankBox.hidden = !shown || shown.rank === null || workers.size <= MOST_TO_SCROLL;
     this.#span.root.hidden = !shown || spans.length < 2;
     this.#synthetic.hidden = !(shown ? [shown] : (run?.traces ?? [])).some((t) => t.synthetic);
     this.#file.textContent = shown ? `${shown.file} · ${formatBytes(shown.size_bytes)}` : "";
     TABS.forEach((name, position) => {
       this.#tabs.children[position].setAttribute("aria-current", `${name === view}`);
     });
+  }
+
+  #goToRank() {
+    const typed = this.#rankBox.value.trim();
+    const traces = this.#traces.filter(({ rank }) => `${rank}` === typed);
+    this.#rankBox.setCustomValidity(traces.length ? "" : `No trace here has rank "${typed}".`);
+    if (!this.#rankBox.reportValidity()) return;
+    this.#rankBox.value = "";
+    this.#rankBox.blur(); // or it would take the timeline's keys
+    navigate({ trace: nearest(traces, this.#trace).id });
   }
 }
 

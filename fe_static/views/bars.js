@@ -1,16 +1,17 @@
 // Stacked bars: where each device's time went, and who kept whom waiting.
 
 import { element } from "../dom.js";
-import { formatValue } from "../format.js";
+import { formatCount, formatValue } from "../format.js";
 import { IDLE, STATES } from "../timeline/palette.js";
 import { heatMap } from "./heatmap.js";
-import { deviceNamer, legend, workerNamer } from "./parts.js";
+import { captioned, deviceNamer, legend, workerNamer } from "./parts.js";
 
 /** @import {TableRow} from "../types.js" */
 /** @import {Chart} from "./page.js" */
 /** @typedef {{name: string, css: string, timeUs: number}} Segment */
 
 const MOST_BARS = 24;
+const WORST_OF_MANY = 10;
 
 /** @type {Chart} */
 export async function overlapBars({ run, table, open }) {
@@ -41,8 +42,11 @@ export async function stepsChart({ run, table, open }) {
 
 /** @type {Chart} */
 export async function stragglerBars({ run, table, open }) {
-  const worst = (await table("stragglers", { limit: MOST_BARS }))?.rows ?? [];
-  const rows = worst.filter((row) => row.caused_wait_us !== null);
+  const { rows: worst = [], total = 0 } = (await table("stragglers", { limit: MOST_BARS })) ?? {};
+  const isAll = total <= MOST_BARS;
+  const rows = isAll
+    ? worst.filter((row) => row.caused_wait_us !== null)
+    : worst.filter((row) => row.caused_wait_us).slice(0, WORST_OF_MANY);
   if (!rows.some((row) => row.caused_wait_us)) return [];
   const bars = barChart(
     rows,
@@ -53,7 +57,8 @@ export async function stragglerBars({ run, table, open }) {
     (row) => formatValue(row.caused_wait_us, "us"),
     open,
   );
-  return [element("h2", {}, "Waiting that each rank caused"), bars];
+  const which = isAll ? "" : `The worst ${rows.length} of ${formatCount(total)}`;
+  return [captioned("Waiting that each rank caused", which), bars];
 }
 
 /** @param {TableRow} row @returns {Segment[]} */

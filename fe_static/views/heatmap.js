@@ -1,7 +1,7 @@
 // Exposed communication by rank and step, for more of them than bars could show.
 
 import { context2d, element } from "../dom.js";
-import { formatPercent, formatValue } from "../format.js";
+import { formatCount, formatPercent, formatValue } from "../format.js";
 import { STATES } from "../timeline/palette.js";
 import { Tooltip } from "../timeline/tooltip.js";
 import { chartWidthPx, deviceNamer } from "./parts.js";
@@ -11,17 +11,24 @@ import { chartWidthPx, deviceNamer } from "./parts.js";
 const LABEL_HEIGHT_PX = 14;
 const LABEL_WIDTH_PX = 110;
 const ROW_PX = 20;
-const MOST_HEIGHT_PX = 480;
+const MOST_HEIGHT_PX = 512;
+// With more, one late rank or slow step would be too thin to see or to click.
+const MOST_ROWS = 128;
+const MOST_COLUMNS = 200;
+
+const shareOf = (/** @type {TableRow} */ row) =>
+  row.span_us ? row.exposed_comm_us / row.span_us : 0;
 
 /** @param {Run} run @param {TableRow[]} rows @param {(row: TableRow) => void} open */
 export function heatMap(run, rows, open) {
-  const shareOf = (/** @type {TableRow} */ row) =>
-    row.span_us ? row.exposed_comm_us / row.span_us : 0;
   const most = rows.reduce((largest, row) => Math.max(largest, shareOf(row)), 0);
   if (!most) return [];
   const name = deviceNamer(run, rows);
-  const devices = positions(rows.map(name));
-  const steps = positions(rows.map((row) => row.step).sort((a, b) => a - b));
+  const devices = new Bands(rows.map(name), MOST_ROWS);
+  const steps = new Bands(
+    rows.map((row) => row.step).sort((a, b) => a - b),
+    MOST_COLUMNS,
+  );
 
   const by = [devices.size > 1 && "rank", steps.size > 1 && "step"].filter(Boolean).join(" and ");
   const heading = `Exposed communication by ${by}`;
@@ -33,15 +40,18 @@ export function heatMap(run, rows, open) {
   context.fillStyle = STATES[2].css;
   /** @type {Map<string, TableRow>} */
   const cells = new Map();
-  for (const row of rows) {
-    const [x, y] = [steps.get(row.step) ?? 0, devices.get(name(row)) ?? 0];
+  for (const row of unusualFirst(rows)) {
+    const [x, y] = [steps.of(row.step), devices.of(name(row))];
+    if (cells.has(`${x} ${y}`)) continue;
     cells.set(`${x} ${y}`, row);
     context.globalAlpha = 0.06 + (0.94 * shareOf(row)) / most;
     context.fillRect(x, y, 1, 1);
   }
-  const rowPx = Math.max(1, Math.min(ROW_PX, Math.floor(MOST_HEIGHT_PX / devices.size)));
+  const rowPx = Math.min(ROW_PX, Math.floor(MOST_HEIGHT_PX / devices.size));
   canvas.style.height = `${rowPx * devices.size}px`;
 
+  const place = (/** @type {TableRow} */ row) =>
+    name(row) + (row.step === null ? "" : ` · step ${row.step}`);
   const tooltip = new Tooltip();
   /** @param {MouseEvent} event */
   const rowAt = ({ offsetX, offsetY }) =>
@@ -53,9 +63,8 @@ export function heatMap(run, rows, open) {
     const row = rowAt(event);
     if (!row) return tooltip.hide();
     const [exposed, whole] = [row.exposed_comm_us, row.span_us].map((us) => formatValue(us, "us"));
-    const title = name(row) + (row.step === null ? "" : ` · step ${row.step}`);
     const detail = `${exposed} exposed in ${whole} (${formatPercent(shareOf(row))})`;
-    tooltip.show([title, detail], event.clientX, event.clientY);
+    tooltip.show([place(row), detail], event.clientX, event.clientY);
   };
   canvas.onclick = (event) => {
     const row = rowAt(event);
@@ -63,9 +72,7 @@ export function heatMap(run, rows, open) {
     if (row) open(row);
   };
 
-  const stepNames = [...steps.keys()].map((step) =>
-    step === null ? "Whole trace" : `Step ${step}`,
-  );
+  const stepNames = steps.firsts.map((step) => (step === null ? "Whole trace" : `Step ${step}`));
   const scale = element("span", { className: "ramp" });
   scale.style.background = `linear-gradient(to right, transparent, ${STATES[2].css})`;
   const hint = "A rank with less than the others may be the one they wait for.";
@@ -74,13 +81,30 @@ export function heatMap(run, rows, open) {
     scale,
     `${formatPercent(most)} of the time. ${devices.size > 1 ? hint : ""}`,
   ];
+  const shared = [
+    devices.each > 1 && formatCount(devices.each, "rank"),
+    steps.each > 1 && formatCount(steps.each, "step"),
+  ].filter(Boolean);
+  const extreme = (/** @type {string} */ label, /** @type {number} */ sign) => {
+    const row = rows.reduce((a, b) => (sign * shareOf(b) > sign * shareOf(a) ? b : a));
+    const link = element("button", { className: "link", onclick: () => open(row) }, place(row));
+    return [` ${label}: `, link, ` (${formatPercent(shareOf(row))}).`];
+  };
+  const banding = shared.length
+    ? [
+        `A cell is the most unusual of ${shared.join(" and ")}.`,
+        ...extreme("Least", -1),
+        ...extreme("Most", 1),
+      ]
+    : [];
   return [
     element("h2", {}, heading),
     element("p", { className: "caption" }, ...caption),
+    ...(banding.length ? [element("p", { className: "caption" }, ...banding)] : []),
     element(
       "div",
       { className: "heat-map" },
-      axis([...devices.keys()], Math.ceil(LABEL_HEIGHT_PX / rowPx), "top"),
+      axis(devices.firsts, Math.ceil(LABEL_HEIGHT_PX / rowPx), "top"),
       canvas,
       element("span"),
       axis(stepNames, Math.ceil((steps.size * LABEL_WIDTH_PX) / chartWidthPx()), "left"),
@@ -89,9 +113,41 @@ export function heatMap(run, rows, open) {
   ];
 }
 
-/** @template Key @param {Key[]} keys */
-function positions(keys) {
-  return new Map([...new Set(keys)].map((key, position) => [key, position]));
+/** Distinct keys in order, `each` to a band. @template Key */
+class Bands {
+  #positions;
+
+  /** @param {Key[]} keys @param {number} most bands */
+  constructor(keys, most) {
+    const distinct = [...new Set(keys)];
+    this.#positions = new Map(distinct.map((key, position) => [key, position]));
+    this.each = Math.ceil(distinct.length / most);
+    this.firsts = distinct.filter((_, position) => position % this.each === 0);
+    this.size = this.firsts.length;
+  }
+
+  /** @param {Key} key */
+  of(key) {
+    return Math.floor((this.#positions.get(key) ?? 0) / this.each);
+  }
+}
+
+/** By how far a row is from its step's median, and that from the run's. @param {TableRow[]} rows */
+function unusualFirst(rows) {
+  const median = (/** @type {TableRow[]} */ some) =>
+    Float64Array.from(some, shareOf).sort()[some.length >> 1];
+  /** @type {Map<number | null, TableRow[]>} */
+  const steps = new Map(rows.map(({ step }) => [step, []]));
+  for (const row of rows) steps.get(row.step)?.push(row);
+  const ofRun = median(rows);
+  const judged = [...steps.values()].flatMap((step) => {
+    const usual = median(step);
+    return step.map((row) => ({
+      row,
+      distance: Math.abs(shareOf(row) - usual) + Math.abs(usual - ofRun),
+    }));
+  });
+  return judged.sort((a, b) => b.distance - a.distance).map(({ row }) => row);
 }
 
 /** @param {string[]} names @param {number} every @param {"top" | "left"} edge */

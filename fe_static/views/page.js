@@ -37,6 +37,8 @@ import { TableSection } from "./table.js";
  * @property {string[]} [styles] style sheets, by their path in fe_static
  */
 
+const MOST_ERRORS_SHOWN = 3;
+
 export class Page {
   root = element("div", { className: "page" });
   #controls = element("div", { className: "controls" });
@@ -120,8 +122,8 @@ export class Page {
     if (isForced) this.#tracesShown = "";
     const isStale = isForced && !this.#ownControls.contains(document.activeElement);
     if (!this.#controlsMade || isStale) this.#controlsMade = this.#makeControls();
-    const bar = this.#notes.querySelector("progress");
-    if (bar && trace) bar.value = trace.progress;
+    const bar = this.#notes.querySelector("progress.of-trace");
+    if (bar instanceof HTMLProgressElement && trace) bar.value = trace.progress;
     const baseline = runs.find(({ name }) => name === context.parameters.baseline_run);
     const states = [...run.traces, ...(baseline?.traces ?? [])].map((t) => t.version + t.state);
     if (this.#isLoading || `${run.name} ${states}` === this.#tracesShown) return;
@@ -167,13 +169,21 @@ export class Page {
     const traces = this.#spec.isOfTrace && trace ? 1 : run.traces.length;
     // Of no trace at all, a view would say that there is nothing in it.
     const isAnyRead = !traces || pending + errors.length < traces;
-    const awaited = traces === 1 && trace ? trace.file : formatCount(pending, "trace");
+    const isOfOne = traces === 1 && trace;
+    const ofAll =
+      pending < traces
+        ? `${formatCount(pending)} of ${formatCount(traces, "trace")}`
+        : formatCount(pending, "trace");
+    const done = isOfOne ? trace.progress : 1 - pending / traces;
+    // A busy server may answer with an earlier state of the run, and no later change need come.
+    const waiting = this.#context.runs.flatMap((each) => each.traces).filter(isWaiting);
+    if (pending > waiting.length) this.#tracesShown = "";
     fill(
       this.#notes,
-      pending > 0 && element("p", {}, `Still indexing ${awaited}.`),
-      pending > 0 && !isAnyRead && element("progress", { value: trace?.progress ?? 0 }),
+      pending > 0 && element("p", {}, `Still indexing ${isOfOne ? trace.file : ofAll}.`),
+      pending > 0 && element("progress", { value: done, className: isOfOne ? "of-trace" : "" }),
       ...(isAnyRead ? notes : []).map((note) => element("p", {}, note)),
-      ...errors.map((error) => element("p", { className: "error" }, `Left out: ${error}`)),
+      ...listErrors(errors),
     );
     for (const section of this.#sections) {
       if (isAnyRead || this.#spec.needsNoTrace) await section.load();
@@ -198,6 +208,23 @@ export class Page {
       return null;
     }
   }
+}
+
+/** @param {TraceEntry} trace */
+function isWaiting({ state }) {
+  return state === "unindexed" || state === "indexing";
+}
+
+/** A full disk can fail a thousand ranks. @param {string[]} errors */
+function listErrors(errors) {
+  const lines = errors.map((error) => element("p", { className: "error" }, `Left out: ${error}`));
+  const rest = lines.splice(MOST_ERRORS_SHOWN);
+  const summary = element(
+    "summary",
+    { className: "error" },
+    `${formatCount(rest.length)} more left out`,
+  );
+  return [...lines, rest.length > 0 && element("details", {}, summary, ...rest)];
 }
 
 /** @param {TableRow} row @returns {Omit<Place, "traceId">} */

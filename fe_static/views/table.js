@@ -120,6 +120,8 @@ export class TableSection {
     fill(this.#sheet, table.unfiltered > 0 && element("table", {}, head, body));
     fill(this.#notes, ...notes.map((note) => element("p", {}, note)));
     fill(this.#caption, ...(table.unfiltered ? this.#describe(table) : []));
+    const hasRanks = columns.some(({ name }) => name === "rank");
+    this.#filter.placeholder = hasRanks ? "Filter: text or rank" : "Filter";
     this.#filter.hidden = table.unfiltered <= Math.min(10, pageRows) && !this.#filter.value;
     if (!this.root.contains(this.#header)) fill(this.root, this.#header, this.#notes, this.#sheet);
     if (focused) this.#refocus(focused);

@@ -15,6 +15,7 @@ from tb_plugin.backend.location import failures, locate, remote
 from tb_plugin.backend.store.cache import Cache, speed_notices
 from tb_plugin.frontend.execution_trace import ExecutionTraceRoutes
 from tb_plugin.frontend.http import Application, Handler, application
+from tb_plugin.frontend.pacing import Pacer
 from tb_plugin.frontend.runs import serve_runs
 from tb_plugin.frontend.static import static_routes
 from tb_plugin.frontend.tables import TableRoute
@@ -56,11 +57,11 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return serve_runs(self._catalog, speed_notices() + self._failures(), request)
 
     def get_plugin_apps(self) -> dict[str, Application]:
-        execution_traces = ExecutionTraceRoutes(self._catalog)
+        execution_traces, pacer = ExecutionTraceRoutes(self._catalog), Pacer()
         handlers: dict[str, Handler] = {
             "/runs": self._serve_runs,
-            "/table": TableRoute(self._catalog, execution_traces.preparers()).serve,
-            **timeline_handlers(self._catalog),
+            "/table": TableRoute(self._catalog, execution_traces.preparers(), pacer).serve,
+            **timeline_handlers(self._catalog, pacer),
             **execution_traces.handlers(),
         }
         return {route: application(each) for route, each in handlers.items()} | static_routes()

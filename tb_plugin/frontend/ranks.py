@@ -12,6 +12,7 @@ from tb_plugin.backend.timeline.outline import outline
 from tb_plugin.backend.timeline.ranks import Alignment, Clock, MatchedRun, align
 from tb_plugin.backend.views.matching import Call
 from tb_plugin.frontend.asked import Asked
+from tb_plugin.frontend.pacing import Pacer
 from tb_plugin.frontend.runs import RequestedRun, load_run
 
 _MOST_RUNS = 2
@@ -19,7 +20,8 @@ _REFERENCE = Alignment(0, "reference", None, "The axis shows this trace's time."
 
 
 class RankQueries:
-    def __init__(self) -> None:
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer = pacer
         self._matched = Memo[MatchedRun](_MOST_RUNS)
         self._clocks = Memo[dict[Path, Clock]](_MOST_RUNS)
 
@@ -28,13 +30,13 @@ class RankQueries:
         for entry in others:
             if asked.catalog.status(entry).state == "unindexed":
                 asked.catalog.open(entry)
-        run = load_run(asked.catalog, reference.run)
-        matched, path = self._match(run), reference.file.path
+        (run, matched), path = self._match(asked), reference.file.path
         clocks = self._clocks.get((matched, path), lambda: matched.clocks(path))
         aligned, pending = [(reference, _REFERENCE)], run.pending
         for entry in others:
             # One that has only just been indexed was not matched, so it waits for the next call.
-            if entry.facts and (entry.run != reference.run or entry in run.entries):
+            is_matched = entry in run.entries and reference in run.entries
+            if entry.facts and (entry.run != reference.run or is_matched):
                 clock = clocks.get(entry.file.path)
                 aligned.append((entry, align(asked.trace.facts, entry.facts, clock)))
             elif entry.run != reference.run:
@@ -45,8 +47,8 @@ class RankQueries:
     def collective(self, asked: Asked) -> dict[str, Any]:
         check_event(asked.trace, row := asked.integer("id"))
         shown = {entry.id for entry in (asked.entry, *_other_entries(asked))}
-        run = load_run(asked.catalog, asked.entry.run)
-        if not (match := self._match(run).match_of(asked.entry.file.path, row)):
+        run, matched = self._match(asked)
+        if not (match := matched.match_of(asked.entry.file.path, row)):
             return {"arrivals": [], "last": None, "inferred": False, "pending": run.pending}
         entries = {entry.file.path: entry for entry in run.entries}
 
@@ -71,8 +73,10 @@ class RankQueries:
             "pending": run.pending,
         }
 
-    def _match(self, run: RequestedRun) -> MatchedRun:
-        return self._matched.get(run.version, lambda: MatchedRun(run.run))
+    def _match(self, asked: Asked) -> tuple[RequestedRun, MatchedRun]:
+        name = asked.entry.run
+        with self._pacer.working_on(name, load_run(asked.catalog, name)) as run:
+            return run, self._matched.get(run.version, lambda: MatchedRun(run.run))
 
 
 def _other_entries(asked: Asked) -> list[Entry]:

@@ -27,8 +27,8 @@ _SUBJECTS = ("run", "trace", "baseline_run", "baseline_trace")
 
 
 class TableRoute:
-    def __init__(self, catalog: Catalog, preparers: Mapping[str, Preparer]) -> None:
-        self._catalog, self._preparers, self._pacer = catalog, preparers, Pacer()
+    def __init__(self, catalog: Catalog, preparers: Mapping[str, Preparer], pacer: Pacer) -> None:
+        self._catalog, self._preparers, self._pacer = catalog, preparers, pacer
         # Of each table only the latest version, since a run that fills in has hundreds.
         self._tables = Memo[Memo[Table]](_MOST_TABLES)
 

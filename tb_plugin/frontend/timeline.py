@@ -23,14 +23,15 @@ from tb_plugin.backend.timeline.tracks import describe_tracks, extent_ns
 from tb_plugin.backend.timeline.window import sample_window
 from tb_plugin.frontend.asked import Asked, TraceQuery, ask_trace
 from tb_plugin.frontend.http import Handler, flag_parameter, text_parameter
+from tb_plugin.frontend.pacing import Pacer
 from tb_plugin.frontend.ranks import RankQueries
 
 _RANGE_ROWS = 100
 _MOST_EXPORTED = 250_000  # the reply is built in memory; `tbtrace export` has no limit
 
 
-def timeline_handlers(catalog: Catalog) -> dict[str, Handler]:
-    ranks = RankQueries()
+def timeline_handlers(catalog: Catalog, pacer: Pacer) -> dict[str, Handler]:
+    ranks = RankQueries(pacer)
     queries: dict[str, TraceQuery] = {
         "/tracks": _tracks,
         "/counters": _counters,

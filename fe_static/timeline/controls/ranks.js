@@ -1,16 +1,21 @@
 // Chooses the ranks that share the axis.
 
 import { element } from "../../dom.js";
+import { formatCount } from "../../format.js";
 import { rankLabel } from "../data/source.js";
 import { MAX_RANKS } from "../data/sources.js";
 import { menu } from "./menu.js";
 
 /** @import {Sources} from "../data/sources.js" */
 
+const MOST_TO_SCROLL = 32;
+
 export class RankPicker {
   #all = element("button", { onclick: () => this.toggleAll() });
   #menu = menu("Ranks", () => this.#list());
   root = element("div", { className: "buttons" }, this.#all, this.#menu.root);
+  /** @type {HTMLInputElement[]} */
+  #boxes = [];
   #sources;
   #onChoice;
 
@@ -34,18 +39,17 @@ export class RankPicker {
     this.root.hidden = total < 2 && !wanted.length;
     const all = total > MAX_RANKS ? `Show ${MAX_RANKS} ranks` : "Show all ranks";
     this.#all.textContent = wanted.length ? `Show only ${anchor.label}` : all;
-    this.#menu.button.textContent = `Ranks: ${wanted.length + 1} of ${total}`;
-    for (const box of this.#menu.panel.querySelectorAll("input"))
+    this.#menu.button.textContent = `Ranks: ${wanted.length + 1} of ${formatCount(total)}`;
+    for (const box of this.#boxes)
       box.disabled = box.value === anchor.id || (!box.checked && wanted.length + 1 >= MAX_RANKS);
   }
 
   #list() {
     const { candidates, anchor, wanted } = this.#sources;
-    const onchange = () => {
-      const boxes = [...this.#menu.panel.querySelectorAll("input")];
-      this.#onChoice(boxes.filter(({ checked }) => checked).map(({ value }) => value));
-    };
-    return candidates.map((entry) => {
+    const onchange = () =>
+      this.#onChoice(this.#boxes.filter(({ checked }) => checked).map(({ value }) => value));
+    this.#boxes = [];
+    const lines = candidates.map((entry) => {
       const checked = entry.id === anchor.id || wanted.includes(entry.id);
       const disabled = entry.id === anchor.id || (!checked && wanted.length + 1 >= MAX_RANKS);
       const box = element("input", {
@@ -55,7 +59,29 @@ export class RankPicker {
         disabled,
         onchange,
       });
+      this.#boxes.push(box);
       return element("label", { title: entry.file }, box, rankLabel(entry));
     });
+    if (lines.length <= MOST_TO_SCROLL) return lines;
+    const those = (/** @type {boolean} */ isChosen) =>
+      lines.filter((_, at) => this.#boxes[at].checked === isChosen);
+    return [finder(lines), ...those(true), ...those(false)];
   }
+}
+
+/** Hides the lines that lack what is typed. @param {HTMLElement[]} lines */
+function finder(lines) {
+  const oninput = () => {
+    const wanted = box.value.trim().toLowerCase();
+    for (const line of lines) line.hidden = !line.textContent.toLowerCase().includes(wanted);
+  };
+  const label = "Find a rank";
+  const box = element("input", {
+    type: "search",
+    placeholder: label,
+    ariaLabel: label,
+    autofocus: true,
+    oninput,
+  });
+  return box;
 }

@@ -10,7 +10,7 @@ import { PARTS } from "./parts.js";
 /** @import {Column, TableRow} from "../../types.js" */
 /** @import {Chart, Context} from "../page.js" */
 
-const MOST_RANKS_DRAWN = 100;
+const MOST_RANKS_DRAWN = 64;
 
 /** @type {Chart} */
 export async function breakdownCharts(context) {
@@ -73,12 +73,14 @@ function shares(mean, columns) {
 /** @param {Context} context @param {TableRow[]} means */
 function ranksPanel({ run, trace }, means) {
   const each = Math.ceil(means.length / MOST_RANKS_DRAWN);
-  const isChosen = (/** @type {TableRow} */ { file }) => file === trace?.file;
+  const firstOf = (/** @type {TableRow} */ row) => each * Math.floor(means.indexOf(row) / each);
+  const chosen = means.find(({ file }) => file === trace?.file);
+  const isChosen = (/** @type {TableRow} */ row) => !!chosen && firstOf(row) === firstOf(chosen);
   const caption = each > 1 ? `Each bar is the most unusual of ${formatCount(each)}.` : "";
   const chart = columnChart(mostUnusual(means, each), {
     total: "step_us",
     name: deviceNamer(run, means),
-    tick: (row) => `${row.rank ?? means.indexOf(row) + 1}`,
+    tick: (row) => `${means[firstOf(row)].rank ?? firstOf(row) + 1}`,
     pick: ({ file }) => navigate({ trace: run.traces.find((t) => t.file === file)?.id ?? null }),
     isChosen,
   });

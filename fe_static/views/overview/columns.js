@@ -16,7 +16,7 @@ import { PARTS } from "./parts.js";
  * @property {(row: TableRow) => boolean} [isChosen]
  */
 
-const MOST_TICKS = 10;
+const MOST_TICKS = 8;
 const MOST_SPACED = 50;
 
 /** @param {TableRow[]} rows @param {ColumnOptions} options */

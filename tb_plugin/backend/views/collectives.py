@@ -1,9 +1,12 @@
 """What each collective cost: one by one, and grouped by type, process group and size."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tb_plugin.backend.analysis.collective_args import Description
 from tb_plugin.backend.collective_types import bus_factor
@@ -27,6 +30,7 @@ from tb_plugin.backend.views.overlap import NO_COMMUNICATION
 from tb_plugin.backend.views.run import Run
 from tb_plugin.backend.views.table import Column, Row, Table, table_of
 from tb_plugin.backend.views.yardstick import Yardstick
+from tb_plugin.sampler.arrays import Array
 
 _WHAT = (
     COLLECTIVE,
@@ -89,15 +93,17 @@ def collectives(run: Run) -> Table:
     jobs, yardstick = match_collectives(run), Yardstick(run)
     calls = [call for job in jobs for call in job.calls]
     matches = [call.match for call in calls]
-    times_ns = [call.match.transfer_ns if call.match else call.duration_ns for call in calls]
-    values = {
+    duration_ns = _floats(call.duration_ns for call in calls)
+    transfer_ns = _floats(match.transfer_ns if match else None for match in matches)
+    times_ns = np.where(np.isnan(transfer_ns), duration_ns, transfer_ns)
+    values: dict[str, list[Any] | Array] = {
         **_describe(calls, times_ns, yardstick),
         "rank": [call.member.rank for call in calls],
         "device": [call.member.device for call in calls],
         "step": [call.step for call in calls],
-        "duration_us": [call.duration_ns / 1000 for call in calls],
-        "transfer_us": [match and match.transfer_ns / 1000 for match in matches],
-        "wait_us": [c.match and (c.duration_ns - c.match.transfer_ns) / 1000 for c in calls],
+        "duration_us": duration_ns / 1000,
+        "transfer_us": transfer_ns / 1000,
+        "wait_us": (duration_ns - transfer_ns) / 1000,
         "last_rank": [m.last.member.rank if m and m.is_uneven else None for m in matches],
         "matched_by": [match and match.method for match in matches],
         "seq": [call.seq for call in calls],
@@ -106,7 +112,7 @@ def collectives(run: Run) -> Table:
         "tensors": [call.what.tensors for call in calls],
         "name": [call.what.name for call in calls],
         "file": [call.trace.file for call in calls],
-        "start_us": [call.start_ns / 1000 for call in calls],
+        "start_us": _floats(call.start_ns for call in calls) / 1000,
         "event_id": [call.event for call in calls],
     }
     return Table({column: values[column.name] for column in _EACH}, _notes(jobs, yardstick))
@@ -131,8 +137,10 @@ def _group_row(calls: list[Call], yardstick: Yardstick) -> Row:
     mean_ns, slowest = total_ns / len(calls), max(calls, key=lambda call: call.duration_ns)
     transfer_ns = _mean([call.match.transfer_ns for call in calls if call.match])
     wait_ns = _mean([call.duration_ns - call.match.transfer_ns for call in calls if call.match])
-    described = _describe([slowest], [mean_ns if transfer_ns is None else transfer_ns], yardstick)
-    return {name: value for name, (value,) in described.items()} | {
+    time_ns = _floats([mean_ns if transfer_ns is None else transfer_ns])
+    described = _describe([slowest], time_ns, yardstick)
+    [row] = Table({column: described[column.name] for column in (*_WHAT, *_SPEED)})
+    return row | {
         "calls": len(calls),
         "total_us": total_ns / 1000,
         "mean_us": mean_ns / 1000,
@@ -147,20 +155,24 @@ def _mean(values: list[int]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
+def _floats(values: Iterable[float | None]) -> Array:
+    """With NaN for None. A list of floats takes four times the memory."""
+    return np.array(list(values), np.float64)
+
+
 def _describe(
-    calls: list[Call], times_ns: Sequence[float], yardstick: Yardstick
-) -> dict[str, list[Any]]:
+    calls: list[Call], times_ns: Array, yardstick: Yardstick
+) -> dict[str, list[Any] | Array]:
     """The columns of _WHAT and _SPEED, for calls that took those times."""
     known: dict[Hashable, _Rating] = {}
-    ratings = []
+    ratings, folder = [], functools.cache(lambda path: path.parent)
     for call in calls:
-        if (rating := known.get(key := (call.what, call.trace.file))) is None:
-            rating = known[key] = _rate(call.what, call.trace.path.parent, yardstick)
+        if (rating := known.get(key := (call.what, folder(call.trace.path)))) is None:
+            rating = known[key] = _rate(*key, yardstick)
         ratings.append(rating)
-    algbw_gbps = [
-        call.what.bytes / time_ns if call.what.bytes and time_ns else None
-        for call, time_ns in zip(calls, times_ns, strict=True)
-    ]
+    times_ns = np.where(times_ns == 0, np.nan, times_ns)
+    algbw_gbps = _floats(call.what.bytes or None for call in calls) / times_ns
+    expected_ns = _floats(rating.expected_ns for rating in ratings)
     return {
         "collective": [call.what.collective for call in calls],
         "group": [call.what.group for call in calls],
@@ -169,15 +181,9 @@ def _describe(
         "bytes": [call.what.bytes for call in calls],
         "timed": ["from enqueue" if call.what.is_request else None for call in calls],
         "algbw_gbps": algbw_gbps,
-        "busbw_gbps": [
-            gbps * rating.bus_factor if gbps and rating.bus_factor else None
-            for gbps, rating in zip(algbw_gbps, ratings, strict=True)
-        ],
-        "expected_us": [to_us(rating.expected_ns) for rating in ratings],
-        "of_expected_pct": [
-            100 * rating.expected_ns / time_ns if rating.expected_ns and time_ns else None
-            for rating, time_ns in zip(ratings, times_ns, strict=True)
-        ],
+        "busbw_gbps": algbw_gbps * _floats(rating.bus_factor or None for rating in ratings),
+        "expected_us": expected_ns / 1000,
+        "of_expected_pct": 100 * np.where(expected_ns == 0, np.nan, expected_ns) / times_ns,
         "caveat": [rating.caveat for rating in ratings],
     }
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from tb_plugin.sampler.arrays import Array
 
 Row = dict[str, Any]  # by the columns' names
 
+_A_RANK = re.compile(r"\s*(?:rank\s*)?([0-9]{1,9})\s*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -70,8 +72,10 @@ class Table:
         return self._with_rows(known + [row for row, key in enumerate(keys) if key is None])
 
     def filtered(self, text: str) -> "Table":
-        """The rows with that text, in any case, in a column of names."""
+        """The rows with that text, in any case, in a column of names, or of that rank."""
         wanted, is_kept = text.casefold(), np.zeros(len(self), bool)
+        if "rank" in self._values and (rank := _A_RANK.fullmatch(wanted)):
+            is_kept |= np.array(self["rank"], object) == int(rank[1])
         for column in self.columns:
             is_text = column.unit is None and _numbers(self._values[column.name]) is None
             if is_text and column.name != "file":

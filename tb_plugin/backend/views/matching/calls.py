@@ -1,11 +1,11 @@
 """What is matched, and what comes of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from tb_plugin.backend.views.run import Run, RunTrace
 from tb_plugin.sampler.arrays import Ints
 
 SAME_JOB_NS = 600 * 10**9  # far more than the clocks of a cluster disagree
+
+_T = TypeVar("_T")
 
 
 class Member(NamedTuple):
@@ -74,26 +76,39 @@ class Match:
         return match
 
 
+class _Share:
+    """Gives one object for equal values. Ranks mostly repeat each other's, and they take memory."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Any, Any] = {}
+
+    def __call__(self, values: Sequence[_T]) -> list[_T]:
+        return list(map(self._seen.setdefault, values, values))
+
+
 class Span:
     """One trace of a worker, or its part of one. `rows` are its calls in the summary."""
 
-    def __init__(self, trace: RunTrace, summary: Summary, member: Member, rows: Ints) -> None:
+    def __init__(
+        self, trace: RunTrace, summary: Summary, member: Member, rows: Ints, share: _Share
+    ) -> None:
         found, steps, origin_ns = summary.collectives, summary.steps, trace.facts.origin_ns
+        descriptions = share(found.descriptions)
         self.trace, self.member = trace, member
         self.calls = list(
             map(
                 Call,
                 repeat(trace),
                 repeat(member),
-                range(len(rows)),
-                map(found.descriptions.__getitem__, found.description[rows].tolist()),
+                share(range(len(rows))),
+                map(descriptions.__getitem__, found.description[rows].tolist()),
                 found.event[rows].tolist(),
-                found.process[rows].tolist(),
+                share(found.process[rows].tolist()),
                 found.start_ns[rows].tolist(),
                 found.duration_ns[rows].tolist(),
-                optional(found.step[rows]),
-                optional(found.after_step[rows]),
-                optional(found.seq[rows]),
+                share(optional(found.step[rows])),
+                share(optional(found.after_step[rows])),
+                share(optional(found.seq[rows])),
             )
         )
         kinds = [found.descriptions[at] for at in np.unique(found.description[rows]).tolist()]
@@ -141,9 +156,9 @@ class Job:
 def find_jobs(run: Run) -> list[Job]:
     """A folder is a job, unless the folders merely share out one job's ranks."""
     folders: dict[Path, list[Span]] = defaultdict(list)
-    all_spans, apart = [], []
+    all_spans, apart, share = [], [], _Share()
     for trace in run.by_rank():
-        spans = _spans(trace)
+        spans = _spans(trace, share)
         if spans[0].is_of_whole_job and len(spans) == 1:
             apart.append(Job(trace.path, [spans]))
         else:
@@ -169,15 +184,14 @@ def find_gpu_ranks(run: Run) -> GpuRanks:
     }
 
 
-def _spans(trace: RunTrace) -> list[Span]:
+def _spans(trace: RunTrace, share: _Share) -> list[Span]:
     """One for each member that communicates."""
     summary = trace.summary()
     of_call, known = summary.collectives.member, summary.members
     numbers = sorted(np.unique(of_call).tolist(), key=lambda n: (known[n].device or 0, n))
     if len(numbers) < 2:
-        return [
-            Span(trace, summary, Member(trace.label, trace.facts.rank), np.arange(len(of_call)))
-        ]
+        member = Member(trace.label, trace.facts.rank)
+        return [Span(trace, summary, member, np.arange(len(of_call)), share)]
     # One process that drives several GPUs has one MPI rank for them all.
     has_ranks = len({known[number].rank for number in numbers} - {None}) == len(numbers)
     spans = []
@@ -186,7 +200,7 @@ def _spans(trace: RunTrace) -> list[Span]:
         where = f"process {place}" if device is None else f"GPU {device}"
         label = f"{where} of {trace.file}" if rank is None else f"rank {rank}"
         member = Member(label, rank, number, device)
-        spans.append(Span(trace, summary, member, np.flatnonzero(of_call == number)))
+        spans.append(Span(trace, summary, member, np.flatnonzero(of_call == number), share))
     return spans
 
 
