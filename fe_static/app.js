@@ -146,7 +146,9 @@ function explainAbsence(state, logdirs) {
     const what = readUrlState("trace") ? "trace" : "run";
     return message(`This ${what} is not in the logdir`, element("p", {}, advice));
   }
-  const folder = JSON.stringify(`${logdirs[0] ?? "runs"}/my-run`);
+  const local = logdirs.find((logdir) => !logdir.includes("://")); // PyTorch writes to no URL
+  const how = local || !logdirs.length ? "Record one" : "Record one and copy its folder there";
+  const folder = JSON.stringify(`${local ?? "runs"}/my-run`);
   const example = `with torch.profiler.profile(
     on_trace_ready=torch.profiler.tensorboard_trace_handler(${folder}),
 ):
@@ -154,7 +156,7 @@ function explainAbsence(state, logdirs) {
   return message(
     "No traces yet",
     element("p", {}, `There is no PyTorch trace in ${logdirs.join(" or ") || "the logdir"}.`),
-    element("p", {}, "Record one, and it will show here by itself:"),
+    element("p", {}, `${how}, and it will show here by itself:`),
     element("pre", {}, example),
   );
 }

@@ -74,7 +74,6 @@ def test_an_open_tab_asks_nothing_between_listings(bucket, monkeypatch):
     bucket.put("a/config.yaml", "lr: 0.1")
     trace = (tab := Tab(bucket.url)).open()
     tab.listing(lambda listing: listing["runs"][0]["traces"][0]["state"] == "ready")
-    wait_for(lambda: tab.plugin._catalog._indexer.job(version(tab)) is None)
     bucket.proxy.exchanges.clear()
     for _ in range(20):
         assert names(tab.listing()) == ["a"]
