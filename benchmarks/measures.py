@@ -1,4 +1,4 @@
-"""Each measurement of open_trace.py."""
+"""The single measurements that the benchmarks share."""
 
 import math
 import random
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from processes import BIN, PeakMemory, Server, tensorboard
+from rows import Row
 
 import tb_plugin
 
@@ -24,9 +25,9 @@ _SEED = 1
 _YARDSTICK = """
 import os, sys, time, orjson
 data = open(sys.argv[1], "rb").read()
-started_s = time.perf_counter()
+started_s, user_s = time.perf_counter(), os.times().user
 trace = orjson.loads(data)
-print(time.perf_counter() - started_s, flush=True)
+print(time.perf_counter() - started_s, os.times().user - user_s, flush=True)
 os._exit(0)
 """
 
@@ -37,15 +38,22 @@ class Zooms(NamedTuple):
     largest_reply_bytes: int
 
 
-class Serving(NamedTuple):
-    peak_bytes: int
-    large: Zooms
-    small: Zooms
+class Served(NamedTuple):
+    server: Server
+    run: str
+    durations_ns: dict[str, int]  # by id, the larger trace first
+    peak_bytes: int  # until both were indexed
 
 
-def yardstick_s(trace: Path) -> float:
+class Yardstick(NamedTuple):
+    wall_s: float
+    user_s: float  # the rest is mostly the kernel's, handing out memory
+
+
+def yardstick(trace: Path) -> Yardstick:
     """`orjson.loads` alone: neither reading the file nor freeing the result."""
-    return float(subprocess.check_output([sys.executable, "-c", _YARDSTICK, trace]))
+    times_s = subprocess.check_output([sys.executable, "-c", _YARDSTICK, trace]).split()
+    return Yardstick(*map(float, times_s))
 
 
 def cold_index_s(trace: Path, cache: Path) -> float:
@@ -82,8 +90,9 @@ def views_s(trace: Path, cache: Path) -> dict[str, float]:
     return times_s
 
 
-def serve(large: Path, small: Path, folder: Path, zooms: int) -> Serving:
-    """Opens both traces in a real TensorBoard with an empty cache, and then zooms about."""
+@contextmanager
+def serving(large: Path, small: Path, folder: Path) -> Iterator[Served]:
+    """Opens both traces in a real TensorBoard with an empty cache."""
     logdir = folder / "runs"
     logdir.mkdir()
     (logdir / "large").symlink_to(large.absolute())
@@ -97,7 +106,7 @@ def serve(large: Path, small: Path, folder: Path, zooms: int) -> Serving:
                 trace: server.answer("tracks", trace=trace)["duration_ns"]
                 for trace in (ids["large"], ids["small"])
             }
-        return Serving(peak.bytes, *_zoom(server, durations_ns, zooms))
+        yield Served(server, listing["runs"][0]["name"], durations_ns, peak.bytes)
 
 
 @contextmanager
@@ -110,15 +119,15 @@ def _indexing(trace: Path, cache: Path) -> Iterator["subprocess.Popen[str]"]:
         raise SystemExit(messages.strip())
 
 
-def _zoom(server: Server, durations_ns: dict[str, int], count: int) -> list[Zooms]:
+def zoom(served: Served, count: int) -> list[Zooms]:
     """The traces take turns, so that a busy moment of the machine falls on both."""
-    windows = {trace: _windows(duration_ns, count) for trace, duration_ns in durations_ns.items()}
+    windows = {trace: _windows(ns, count) for trace, ns in served.durations_ns.items()}
     times_s: dict[str, list[float]] = {trace: [] for trace in windows}
     largest_bytes = dict.fromkeys(windows, 0)
     for turn in range(count):
         for trace in windows:
             start_ns, end_ns = windows[trace][turn]
-            reply = server.get(
+            reply = served.server.get(
                 "window", trace=trace, start_ns=start_ns, end_ns=end_ns, pixels=PIXELS
             )
             times_s[trace].append(reply.elapsed_s)
@@ -127,6 +136,11 @@ def _zoom(server: Server, durations_ns: dict[str, int], count: int) -> list[Zoom
         Zooms(statistics.median(each), sorted(each)[math.ceil(0.95 * count) - 1], largest_bytes[t])
         for t, each in times_s.items()
     ]
+
+
+def zoom_row(larger: Zooms, small: Zooms) -> Row:
+    p95s_ms = 1e3 * larger.p95_s, 1e3 * small.p95_s
+    return Row(f"`window` at {PIXELS:,} pixels, p95", *p95s_ms, "ms", "the small trace", 2)
 
 
 def _windows(duration_ns: int, count: int) -> list[tuple[int, int]]:

@@ -25,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="+", type=Path, help="the first gives the yardstick")
     traces: list[Path] = parser.parse_args().traces
-    yardstick_s = measures.yardstick_s(traces[0])
+    yardstick_s = measures.yardstick(traces[0]).wall_s
     with tempfile.TemporaryDirectory() as work_dir:
         folder = Path(work_dir)
         logdir, cache = folder / "runs", folder / "cache"

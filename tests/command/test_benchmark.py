@@ -6,18 +6,19 @@ import pytest
 
 from tests.builder import operator, write_trace
 
-BENCHMARK = Path(__file__).parents[2] / "benchmarks/open_trace.py"
+BENCHMARK = Path(__file__).parents[2] / "benchmarks/run.py"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 def test_the_benchmark_measures_every_row(tmp_path):
     events = [operator("aten::add", 10 * i + 1, 5) for i in range(100)]
     traces = write_trace(tmp_path / "a.json", events), write_trace(tmp_path / "b.json", events[:10])
-    command = [sys.executable, BENCHMARK, *traces, "--repeats", "1", "--zooms", "5"]
-    table, _ = subprocess.check_output(command, text=True, timeout=300).split("\n\n")
-    ratios = [float(row.split("|")[4]) for row in table.splitlines()[2:]]
-    assert len(ratios) == 14
-    assert min(ratios) > 0
+    flags = "--also", traces[1], "--huge", traces[0], "--repeats", "1", "--zooms", "5"
+    output = subprocess.check_output([sys.executable, BENCHMARK, *traces, *flags], text=True)
+    *tables, _ = output.split("\n\n")
+    ratios = [[float(row.split("|")[4]) for row in each.splitlines()[2:]] for each in tables]
+    assert list(map(len, ratios)) == [10, 4]
+    assert min(map(min, ratios)) > 0
 
 
 def test_the_benchmark_of_views_times_each(tmp_path):
