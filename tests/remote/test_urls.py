@@ -1,5 +1,6 @@
 """What a URL stands for. Nothing here connects to anything."""
 
+import importlib.util
 import os
 import pickle
 import subprocess
@@ -13,6 +14,8 @@ import tb_plugin
 from tb_plugin.backend.location import locate
 from tb_plugin.backend.remote.connect import translate
 from tests.builder import operator, trace_text, write_trace
+from tests.needs import missing
+from tests.remote.test_reading import SLICES, big_trace
 
 AZURE = "https://acct.blob.core.windows.net"
 EVENTS = [operator("aten::mm", 10, 5)]
@@ -130,3 +133,18 @@ def test_files_of_one_size_and_date_in_a_chained_url_stay_apart(tmp_path):
             archive.writestr(f"runs/a/w{rank}.json", trace_text(EVENTS, rank))
     table = tb_plugin.report("summary", f"zip://runs::file://{tmp_path}/all.zip")
     assert table["rank"] == [0, 1]
+
+
+def test_the_wrapper_that_hdfs_goes_through_reads_a_local_folder(tmp_path):
+    if not all(map(importlib.util.find_spec, ("fsspec", "pyarrow"))):
+        missing("fsspec and pyarrow")
+    import fsspec.implementations.arrow
+    import pyarrow.fs
+
+    class LocalArrow(fsspec.implementations.arrow.ArrowFSWrapper):
+        def __init__(self):
+            super().__init__(pyarrow.fs.LocalFileSystem())
+
+    fsspec.register_implementation("localarrow", LocalArrow, clobber=True)
+    (tmp_path / "w.json").write_bytes(big_trace())
+    assert tb_plugin.report("summary", f"localarrow://{tmp_path}")["slices"] == [SLICES]

@@ -133,7 +133,10 @@ class RemoteFile:
 
 
 def _get(files: Any, name: str, start: int, end: int) -> bytes:
-    data: bytes = files.cat_file(name, start=start, end=end)
+    # For a range from 0, fsspec would open one of Arrow's files (HDFS) as a stream, and then seek.
+    is_arrow = type(getattr(files, "fs", None)).__module__.startswith("pyarrow")
+    options = {"seekable": True} if is_arrow else {}
+    data: bytes = files.cat_file(name, start=start, end=end, **options)
     if len(data) > end - start:
         raise ValueError("the server does not serve parts of files")
     if len(data) < end - start:
