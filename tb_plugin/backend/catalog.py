@@ -20,6 +20,7 @@ from tb_plugin.backend.store.jobs import DelegatingCache, Indexer
 from tb_plugin.backend.store.trace import StoredTrace
 
 _MOST_OPEN_TRACES = 16
+_FILES_FOR_AN_OPEN_TRACE = 16  # it maps three, and the rest are left to sockets and indexers
 _SCAN_WAIT_S = 0.5  # a longer scan goes on in the background, and shows its runs as it finds them
 _REST_PER_SCAN_TIME = 4  # a slow file system is scanned for at most a fifth of the time
 _SETTLED_AFTER_S = 1.0  # a younger file may still be being written
@@ -113,7 +114,10 @@ class Catalog:
             raise TraceError(entry.file.path, describe_os_error(error)) from error
         if stamp == entry.file.stamp and not entry.error:
             return entry
-        return self._note(entry.run, TraceFile(entry.file.path, stamp, entry.file.identity))
+        entry = self._entry_of(entry.run, TraceFile(entry.file.path, stamp, entry.file.identity))
+        with self._lock:
+            self._entries[trace_id] = entry
+        return entry
 
     def restat(self, entry: Entry) -> Entry:
         """Like `entry`, but a file that has vanished is a failed trace, and fails no others."""
@@ -169,7 +173,7 @@ class Catalog:
                 entry.facts = trace.facts
                 self._open[entry.key] = trace
                 self._indexer.forget_failure(entry.key)  # someone else has built it since
-                if len(self._open) > _MOST_OPEN_TRACES:
+                if len(self._open) > _most_open_traces():
                     self._open.popitem(last=False)
         if not trace:
             self._indexer.ask_for(entry.file.path, entry.key)
@@ -192,9 +196,11 @@ class Catalog:
             for logdir in self.logdirs:
                 for folder, files in self._finder.walk(logdir.path):
                     run = _run_name(logdir, folder)
-                    with self._lock:
+                    entries = {e.id: e for e in (self._entry_of(run, file) for file in files)}
+                    with self._lock:  # all at once, or a view would take a part for the whole run
+                        self._entries.update(entries)
                         places[run] = self.places[run] = Place(folder, logdir.path)
-                    found.update(self._note(run, file).id for file in files)
+                    found.update(entries)
         except Exception:  # keep what is known; the next scan tries again
             _log.exception("could not scan the logdir")
         else:
@@ -206,7 +212,7 @@ class Catalog:
         now_s = time.monotonic()
         self._next_scan_at_s = now_s + _REST_PER_SCAN_TIME * (now_s - started_s)
 
-    def _note(self, run: str, file: TraceFile) -> Entry:
+    def _entry_of(self, run: str, file: TraceFile) -> Entry:
         # The id comes from names alone, so that a shared URL outlives a restart.
         name = os.fsencode(f"{run}/{file.path.name}")
         trace_id = hashlib.blake2b(name, digest_size=8).hexdigest()
@@ -216,9 +222,14 @@ class Catalog:
                 entry = Entry(trace_id, run, file, cache_key(file.path))
             except TraceError as error:
                 entry = Entry(trace_id, run, file, "", error.cause)
-            with self._lock:
-                self._entries[trace_id] = entry
         return entry
+
+
+def _most_open_traces() -> int:
+    most_files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    if most_files < 0:  # no limit is known
+        return _MOST_OPEN_TRACES
+    return max(1, min(_MOST_OPEN_TRACES, most_files // _FILES_FOR_AN_OPEN_TRACE))
 
 
 def _run_name(logdir: Logdir, folder: Path) -> str:

@@ -83,9 +83,8 @@ class Coverage:
             return np.zeros(len(time_ns), np.int64)
         last = np.maximum(np.searchsorted(self.start_ns, time_ns, "right") - 1, 0)
         length_ns = self.before_ns[last + 1] - self.before_ns[last]
-        before_ns: Ints = self.before_ns[last] + np.clip(
-            time_ns - self.start_ns[last], 0, length_ns
-        )
+        into_ns = np.maximum(time_ns - self.start_ns[last], 0)
+        before_ns: Ints = self.before_ns[last] + np.minimum(into_ns, length_ns)
         return before_ns
 
 

@@ -5,6 +5,7 @@ import re
 import resource
 
 import filelock
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -50,7 +51,8 @@ def test_the_run_is_listed_at_once_and_its_pages_fill_in(server, folder, open_ta
     with filelock.FileLock(
         folder / f"cache/{cache_key(folder / f'runs/run/rank{STALLED}.json')}.lock"
     ):
-        assert [trace["rank"] for trace in server.runs()["run"]] == list(range(RANKS))
+        [run] = wait_for(lambda: server.get("runs")[1]["runs"])  # never a part of it
+        assert [trace["rank"] for trace in run["traces"]] == list(range(RANKS))
         tab = open_tab(server, "&profiler_view=overlap")
         notes = tab.frame.locator(".page .notes")
         expect(notes).to_contain_text("Still indexing 824 of 1,024 traces.", timeout=120_000)
@@ -97,6 +99,26 @@ def test_a_rank_is_found_by_its_number(indexed, open_tab):
     tab.frame.get_by_role("searchbox", name="Find a rank").fill(f"{LATE}")
     tab.frame.get_by_role("group", name="Ranks").get_by_role("checkbox").check()
     expect(tab.frame.get_by_role("button", name="Ranks: 2 of 1,024")).to_be_visible()
+
+
+def test_many_failures_are_folded(tmp_path, tensorboard, open_tab):
+    for rank in range(5):
+        (path := tmp_path / f"w{rank}.1.pt.trace.json").write_text("not a trace")
+        os.utime(path, (1e9, 1e9 + rank))
+    notes = open_tab(tensorboard("--logdir", tmp_path), "&profiler_view=overlap").frame.locator(
+        ".notes"
+    )
+    notes.get_by_text("2 more left out").wait_for()
+    expect(notes.locator("p.error:visible")).to_have_count(3)
+    notes.get_by_text("2 more left out").click()
+    expect(notes.locator("p.error:visible")).to_have_count(5)
+
+
+def test_showing_many_timelines_leaves_files_for_the_views(indexed):
+    for trace in indexed.runs()["run"][:MOST_FILES]:
+        for route in ("tracks", "counters"):
+            assert indexed.answer(route, trace=trace["id"])[0] == 200
+    assert psutil.Process(indexed.process.pid).num_fds() < MOST_FILES / 2
 
 
 def test_the_runs_views_need_the_events_of_only_the_worst_ranks(indexed, folder):
