@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 try:
     import nvtx
 except ImportError as error:
-    raise ImportError("annotate_collectives needs nvtx: pip install 'tb_plugin[nvtx]'") from error
+    raise ImportError("annotate_collectives needs nvtx: pip install nvtx") from error
 
 _Future = torch.futures.Future[torch.Tensor]
 

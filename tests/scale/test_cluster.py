@@ -181,4 +181,4 @@ def test_without_dask_or_a_scheduler_the_command_says_so(files):
     assert line.startswith(f"tbtrace: {address}: no Dask scheduler answers")
     code = "import sys, tb_plugin.cli as c; sys.modules['distributed'] = None; sys.exit(c.main())"
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
-    assert (done.returncode, "pip install 'tb_plugin[dask]'" in done.stderr) == (1, True)
+    assert (done.returncode, "pip install distributed" in done.stderr) == (1, True)

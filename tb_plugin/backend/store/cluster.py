@@ -28,7 +28,7 @@ def connect(address: str, cache_folder: Path, patience_s: float) -> Iterator["Cl
         import distributed
     except ImportError as error:
         raise OptionError(
-            "--scheduler needs Dask, which is not installed: pip install 'tb_plugin[dask]'"
+            "--scheduler needs Dask, which is not installed: pip install distributed"
         ) from error
     with ExitStack() as stack:
         logging.disable(logging.CRITICAL)  # Dask logs tracebacks of what is told here in a line
