@@ -3,8 +3,12 @@
 import os
 import re
 
-_PASSWORD = re.compile(r"(?<=://)[^/@:\s]*:[^/\s]*@")
-_QUERY = re.compile(r"""(https?://[^?'"\n]*)\?[^\s'"]*""")
+_PASSWORD = re.compile(
+    r"""(?<=://) [^/@:\s]* : (?: [^/\s]* | (?!:|[0-9]*/) [^@\s]* ) @  # AWS's may hold a slash
+    | (?: (?<=http://) | (?<=https://) ) [^/\s]* @  # a token in place of the user""",
+    re.VERBOSE,
+)
+_QUERY = re.compile(r"""(https?://[^?\n]*)\?.*?(?=['"]?$)""", re.MULTILINE)
 
 
 class TraceError(Exception):

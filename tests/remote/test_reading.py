@@ -3,7 +3,9 @@
 import gzip
 import json
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -204,6 +206,38 @@ def test_a_command_does_not_answer_from_part_of_a_run(bucket, lost, named):
     bucket.proxy.meddle = lambda _, target, __: 10 if lost in target else None
     with pytest.raises(tb_plugin.TraceError, match=f"/{named}: the request failed"):
         tb_plugin.report("summary", f"{bucket.url}/run")
+
+
+def test_keys_with_a_double_slash_are_not_lost_in_silence(bucket):
+    bucket.put("run/a/w.json", small_trace(0))
+    bucket.put("run//b/w.json", small_trace(1))
+    with pytest.raises(tb_plugin.TraceError, match=r"/run//: .*two slashes in a row"):
+        tb_plugin.report("summary", f"{bucket.url}/run")
+    assert tb_plugin.report("summary", f"{bucket.url}/run/a")["rank"] == [0]
+
+
+class ByQuery(BaseHTTPRequestHandler):
+    """Serves `/download?rank=N`, with one date for all."""
+
+    def do_GET(self):
+        content = small_trace(int(self.path[-1])).encode()
+        self.send_response_only(200)
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT")
+        self.end_headers()
+        self.wfile.write(content * (self.command == "GET"))
+
+    do_HEAD = do_GET  # noqa: N815
+
+
+@pytest.mark.usefixtures("moto")
+def test_files_of_one_size_and_date_that_differ_by_their_query_stay_apart():
+    with HTTPServer(("127.0.0.1", 0), ByQuery) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/download?rank="
+        ranks = [tb_plugin.open_trace(f"{url}{rank}").rank for rank in (1, 2)]
+        server.shutdown()
+    assert ranks == [1, 2]
 
 
 def test_a_signed_url_is_read_and_its_signature_kept_nowhere(bucket, cache_dir, capsys):

@@ -128,7 +128,7 @@ def test_a_spec_mixes_places_and_shows_no_password(bucket, tmp_path):
     bucket.put(f"runs/a/{NAME}", small_trace(0))
     (tmp_path / NAME).write_text(small_trace(1))
     spec = f"nope://me:hunter2@host/x,far:{bucket.url}/runs,near:{tmp_path},{bucket.url}/runs/"
-    listing = Tab(spec=spec).listing(lambda listing: len(listing["runs"]) == 3)
+    listing = Tab(spec=spec).listing(lambda found: len(found["runs"]) == 3 and failures(found))
     assert names(listing) == ["far/a", "near", f"{bucket.url}/runs/a"]
     assert failures(listing)[0].startswith("nope://host/x: ")
     assert "hunter2" not in str(listing)

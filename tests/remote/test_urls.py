@@ -59,6 +59,11 @@ def test_a_local_name_may_hold_a_colon():
     [
         ("sftp://me:p@ss@host/runs", "sftp://host/runs"),
         (f"{AZURE}/box/my runs?sig=secret", f"{AZURE}/box/my runs"),
+        ("https://host/bob's.json?a=b c&sig=secret", "https://host/bob's.json"),
+        ("https://token@host/a@b", "https://host/a@b"),
+        ("s3://key:sec/ret@bucket/runs", "s3://bucket/runs"),
+        ("hdfs://node:8020/a@b", "hdfs://node:8020/a@b"),
+        ("zip://runs::s3://bucket/a@b.zip", "zip://runs::s3://bucket/a@b.zip"),
         ("abfs://box@acct.dfs.core.windows.net/a", "abfs://box@acct.dfs.core.windows.net/a"),
     ],
 )
@@ -133,6 +138,14 @@ def test_files_of_one_size_and_date_in_a_chained_url_stay_apart(tmp_path):
             archive.writestr(f"runs/a/w{rank}.json", trace_text(EVENTS, rank))
     table = tb_plugin.report("summary", f"zip://runs::file://{tmp_path}/all.zip")
     assert table["rank"] == [0, 1]
+
+
+def test_a_trace_of_the_same_size_in_a_replaced_archive_is_read_anew(tmp_path):
+    pytest.importorskip("fsspec")
+    for rank in (1, 2):
+        with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+            archive.writestr("w.json", trace_text(EVENTS, rank))
+        assert tb_plugin.open_trace(f"zip://w.json::file://{tmp_path}/all.zip").rank == rank
 
 
 def test_the_wrapper_that_hdfs_goes_through_reads_a_local_folder(tmp_path):

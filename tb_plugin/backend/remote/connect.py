@@ -57,6 +57,11 @@ def translate(origin: str, tail: str) -> tuple[str, dict[str, Any]]:
     return origin + tail, {}
 
 
+def naming_tail(origin: str, tail: str) -> str:
+    """A query may choose the file, as in `/download?rank=1`. Azure's only grants access."""
+    return "" if _AZURE.fullmatch(origin) else tail
+
+
 def _s3_options() -> dict[str, Any]:
     client: dict[str, Any] = {}
     options = {

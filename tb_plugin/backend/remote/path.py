@@ -140,7 +140,7 @@ class RemotePath:
     @property
     def server(self) -> Server:
         if (address := (self.origin, self.tail)) not in servers:
-            servers.setdefault(address, Server(*address, without_secrets("".join(address))))
+            servers.setdefault(address, Server(*address))
         return servers[address]
 
     def _mode(self) -> int:

@@ -16,8 +16,8 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, TypeVar
 
-from tb_plugin.backend.errors import RemoteError
-from tb_plugin.backend.remote.connect import connect, explain
+from tb_plugin.backend.errors import RemoteError, without_secrets
+from tb_plugin.backend.remote.connect import connect, explain, naming_tail
 
 Parts = tuple[str, ...]
 _T = TypeVar("_T")
@@ -29,6 +29,8 @@ FIRST_PAUSE_S = 0.1  # it doubles
 _MOST_TRIES = 3
 _PATIENCE_S = 20.0  # a request that has failed for this long is not tried again
 _DATE_KEYS = ("LastModified", "last_modified", "Last-Modified", "mtime", "modificationTime")
+_TAG_KEYS = ("ETag", "etag", "CRC")  # a member of a zip archive has only the last
+_DOUBLE_SLASH = "/"  # stands for the folder without a name in a key such as `run//w.json`
 _CONTENT_HASH = re.compile(r"[0-9a-f]{32}(-[0-9]+)?")
 
 
@@ -50,8 +52,9 @@ class Failure(NamedTuple):
 
 
 class Server:
-    def __init__(self, origin: str, tail: str, label: str) -> None:
-        self._address, self._label = (origin, tail), label
+    def __init__(self, origin: str, tail: str) -> None:
+        self._address = (origin, tail)
+        self._place = without_secrets(origin) + naming_tail(origin, tail)  # only ever hashed
         self._connection: tuple[Any, str, str] | None = None
         self._lock = threading.Lock()
         self._listings: dict[Parts, dict[str, Status]] = {}
@@ -64,7 +67,7 @@ class Server:
 
     def renewed(self) -> "Server":
         """With nothing remembered but the connection, which is slow to make."""
-        server = Server(*self._address, self._label)
+        server = Server(*self._address)
         server._connection = self._connection
         return server
 
@@ -148,12 +151,16 @@ class Server:
     def _list(self, files: Any, folder: str, parts: Parts) -> dict[str, Status]:
         if folder.startswith(("http://", "https://")):
             raise ValueError("HTTP has no folders: name a file")
+        if parts[-1:] == (_DOUBLE_SLASH,):
+            raise ValueError("keys with two slashes in a row cannot be listed: rename them")
         listing, own_name = {}, folder.strip("/")
         for info in _fresh(files).ls(folder, detail=True):
             whole = info["name"].strip("/")
             name = whole.rpartition("/")[2]
+            if info.get("StorageClass") == "DIRECTORY" and info["name"].endswith("/"):
+                listing[_DOUBLE_SLASH] = FOLDER
             # Consoles and sync tools leave an empty object in the folder's own name.
-            if whole != own_name and name not in ("", ".", ".."):
+            elif whole != own_name and name not in ("", ".", ".."):
                 listing[name] = self._status(info, (*parts, name))
         return listing
 
@@ -163,9 +170,9 @@ class Server:
         if (size_bytes := info.get("size")) is None:
             raise ValueError("the server does not say its size")
         date_s = _date_s(next((info[key] for key in _DATE_KEYS if info.get(key)), 0))
-        tag = str(info.get("ETag") or info.get("etag") or "").strip('"')
+        tag = str(next((info[key] for key in _TAG_KEYS if info.get(key)), "")).strip('"')
         # The files of two ranks can have one size and date, so only a hash stands for content.
-        version = tag if _CONTENT_HASH.fullmatch(tag) else (self._label, parts, tag or date_s)
+        version = tag if _CONTENT_HASH.fullmatch(tag) else (self._place, parts, tag or date_s)
         digest = hashlib.blake2b(ascii(version).encode(), digest_size=16).digest()
         # A listing may have finer dates than the answer about one file.
         return Status(stat.S_IFREG, size_bytes, int(date_s) * 10**9, int.from_bytes(digest, "big"))
