@@ -216,6 +216,14 @@ def test_keys_with_a_double_slash_are_not_lost_in_silence(bucket):
     assert tb_plugin.report("summary", f"{bucket.url}/run/a")["rank"] == [0]
 
 
+def test_an_empty_object_does_not_hide_the_folder_of_its_name(bucket):
+    url = bucket.put("run", b"")
+    with pytest.raises(tb_plugin.TraceError, match="/run: the file is empty"):
+        tb_plugin.report("summary", url)
+    bucket.put("run/w.json", small_trace(1))
+    assert tb_plugin.report("summary", url)["rank"] == [1]
+
+
 class ByQuery(BaseHTTPRequestHandler):
     """Serves `/download?rank=N`, with one date for all."""
 

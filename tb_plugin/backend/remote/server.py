@@ -12,6 +12,7 @@ import stat
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, TypeVar
@@ -108,6 +109,10 @@ class Server:
 
     def recheck(self, parts: Parts) -> Status:
         known = self.ask(parts, lambda files, name: self._status(_fresh(files).info(name), parts))
+        if known != FOLDER and not known.st_size:  # some tools mark a folder with an empty object
+            with suppress(RemoteError):
+                if self.send(parts, lambda files, name: self._list(files, name, parts)):
+                    known = FOLDER
         self._statuses[parts] = known
         return known
 
