@@ -54,7 +54,7 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return [f"{failure}." for failure in first.values()][:_MOST_FAILURES_SHOWN]
 
     def _serve_runs(self, request: Request) -> Response:
-        return serve_runs(self._catalog, speed_notices() + self._failures(), request)
+        return serve_runs(self._catalog, lambda: speed_notices() + self._failures(), request)
 
     def get_plugin_apps(self) -> dict[str, Application]:
         execution_traces, pacer = ExecutionTraceRoutes(self._catalog), Pacer()

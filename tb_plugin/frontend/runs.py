@@ -1,6 +1,7 @@
 """The runs of the logdir: the route that lists them, and the one that a request names."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from werkzeug import Request, Response
@@ -67,17 +68,18 @@ def load_run(
     return RequestedRun(run, ready, errors, len(entries) - len(ready) - len(errors))
 
 
-def serve_runs(catalog: Catalog, notices: list[str], _: Request) -> Response:
+def serve_runs(catalog: Catalog, notices: Callable[[], list[str]], _: Request) -> Response:
     catalog.refresh()
+    has_scanned = catalog.has_scanned  # first, so that the rest is at least as new
     runs = catalog.runs()
     # Nothing is indexed until someone opens the tab.
     catalog.index_in_background([entry for run in runs.values() for entry in run])
     return json_reply(
         {
             "runs": [_describe(catalog, name, run) for name, run in runs.items()],
-            "scanning": not catalog.has_scanned,
+            "scanning": not has_scanned,
             "logdirs": [printable(logdir.path) for logdir in catalog.logdirs],
-            "notices": [printable(notice) for notice in notices],
+            "notices": [printable(notice) for notice in notices()],
         }
     )
 

@@ -262,3 +262,23 @@ def test_a_signed_url_is_read_and_its_signature_kept_nowhere(bucket, cache_dir, 
     assert "gone.json: no such file" in said
     assert "Signature" not in said
     assert not any(b"Signature" in path.read_bytes() for path in cache_dir.iterdir())
+
+
+def test_a_workers_stray_output_is_logged_without_the_signature(bucket, monkeypatch, caplog):
+    urls = []
+    for seed in range(2):
+        bucket.put(name := f"w{seed}.json", big_trace(seed))
+        place = {"Bucket": bucket.name, "Key": name}
+        query = bucket.client.generate_presigned_url("get_object", place).partition("?")[2]
+        urls.append(f"{bucket.proxy.url}/{bucket.name}/{name}?{query}")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    assert main(["index", *urls]) == 0
+    assert "w0.json" in caplog.text
+    assert "Signature" not in caplog.text
+
+
+def test_the_cache_cannot_be_a_url(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["index", str(SAMPLES), "--cache-dir", "s3://bucket/cache"]) == 1
+    assert "s3://bucket/cache: URLs are only read" in capsys.readouterr().err
+    assert not list(tmp_path.glob("s3*"))

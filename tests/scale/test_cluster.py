@@ -182,3 +182,22 @@ def test_without_dask_or_a_scheduler_the_command_says_so(files):
     code = "import sys, tb_plugin.cli as c; sys.modules['distributed'] = None; sys.exit(c.main())"
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert (done.returncode, "pip install distributed" in done.stderr) == (1, True)
+
+
+def test_a_scheduler_may_be_slow_to_answer(bare, files):
+    bare.add_worker()
+    slow = """
+import asyncio
+async def gather(**arguments):
+    await asyncio.sleep(1)
+    return await handler(**arguments)
+handler, handlers["gather"] = handlers["gather"], gather
+"""
+    import distributed
+
+    with distributed.Client(bare.address, set_as_default=False) as client:
+        client.run_on_scheduler(
+            lambda dask_scheduler: exec(slow, {"handlers": dask_scheduler.handlers})
+        )
+    done = index(bare, files[0])
+    assert (done.returncode, faults(done.stderr)) == (0, [])

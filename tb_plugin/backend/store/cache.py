@@ -14,7 +14,7 @@ from typing import NoReturn
 import platformdirs
 
 from tb_plugin.backend.errors import FormatError, RemoteError, TraceError, describe_os_error
-from tb_plugin.backend.location import remote
+from tb_plugin.backend.location import check_writable, locate, remote
 from tb_plugin.backend.model import Facts
 from tb_plugin.backend.readers import formats
 from tb_plugin.backend.readers.chrome.chunk import has_scanner
@@ -78,7 +78,8 @@ class Cache:
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         chosen = folder or os.environ.get("TBTRACE_CACHE_DIR")
         default = platformdirs.user_cache_dir("tbtrace", appauthor=False)
-        self.folder = Path(chosen or default).expanduser().absolute()
+        check_writable(place := locate(os.fspath(chosen or default)))
+        self.folder = place.expanduser().absolute()
 
     def find(self, key: str) -> StoredTrace | None:
         try:

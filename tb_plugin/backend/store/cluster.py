@@ -85,7 +85,7 @@ class Cluster:
         while self._futures:
             try:
                 future = done.get(timeout=_POLL_S)
-                reply = future.result(timeout=_POLL_S)
+                reply = future.result(timeout=self._patience_s)
             except queue.Empty:
                 self._await_a_worker()
                 continue

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tb_plugin.backend.errors import describe_os_error
+from tb_plugin.backend.errors import describe_os_error, without_secrets
 
 # The worker gets this process's import path, so that it runs the same code from any folder.
 _START = (
@@ -77,7 +77,10 @@ class Worker:
                     return Outcome(**message, elapsed_s=time.monotonic() - started_s)
                 on_progress(message["progress"])
             elif line.strip() and not self._was_killed:
-                _log.warning("indexing %r: %r", order.arguments[0], last_words := line.strip())
+                last_words = without_secrets(line.strip())
+                _log.warning(
+                    "indexing %r: %r", without_secrets(str(order.arguments[0])), last_words
+                )
         if (status := self._process.wait()) >= 0:
             return Outcome(error=f"the indexer stopped with status {status}: {last_words}")
         hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
