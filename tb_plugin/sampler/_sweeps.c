@@ -1,4 +1,4 @@
-/* The sweeps that numpy cannot vectorise. sweeps.py, ordering.py, paths.py and forest.py hold their
+/* The sweeps that numpy cannot vectorise. The modules of this folder that call them hold their
  * contracts and their Python twins. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -137,6 +137,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return sweep(arguments, 1);
 }
 
+#include "look_up.h"
 #include "number_paths.h"
 #include "order_rows.h"
 #include "walk_forest.h"
@@ -148,6 +149,8 @@ static PyMethodDef functions[] = {
     {"number_paths", number_paths, METH_VARARGS, NULL},
     {"partition", partition, METH_VARARGS, NULL},
     {"order_intervals", order_intervals, METH_VARARGS, NULL},
+    {"first_rows", first_rows, METH_VARARGS, NULL},
+    {"largest_rows", largest_rows, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -42,6 +42,17 @@ def map_blocks(work: Callable[[slice], _T], rows: int) -> Iterator[_T]:
         yield from (each.result() for each in pending)
 
 
+def map_parts(work: Callable[[slice], _T], count: int) -> list[_T]:
+    """The results for equal parts of `range(count)`, one for each core."""
+    threads = min(usable_cores(), _MOST_THREADS)
+    first, *others = (
+        slice(count * i // threads, count * (i + 1) // threads) for i in range(threads)
+    )
+    with ThreadPoolExecutor(threads) as pool:
+        results = pool.map(work, others)
+        return [work(first), *results]
+
+
 def gather(values: Array, rows: Ints) -> Array:
     """Equals `values.take(rows)`, which would first widen all of `rows` to 64 bits."""
     gathered = np.empty(len(rows), values.dtype)

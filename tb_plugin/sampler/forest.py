@@ -7,10 +7,8 @@ import numpy as np
 
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, prefix_sums, sum_by
 from tb_plugin.sampler.blocks import blocks, gather
-from tb_plugin.sampler.native import load_extension
+from tb_plugin.sampler.native import SWEEPS, load_extension
 from tb_plugin.sampler.ordering import partition
-
-_EXTENSION = "tb_plugin.sampler._sweeps"
 
 
 class Forest:
@@ -77,7 +75,7 @@ class Forest:
     @cached_property
     def _walk(self) -> tuple[Ints, Ints]:
         """The preorder and the sizes: in one pass in C where that is built."""
-        if native := load_extension(_EXTENSION):
+        if native := load_extension(SWEEPS):
             walked = native.walk_forest(np.ascontiguousarray(self.parent, np.int32))
             order, size = np.frombuffer(walked, np.int32).reshape(2, -1)
             return order, size

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.native import SWEEPS, load_extension
 
 
 class Grid:
@@ -18,6 +19,9 @@ class Grid:
 
     def first_rows(self, times_ns: Ints) -> Ints:
         """For each edge, the first of the sorted times that is not before it."""
+        if native := load_extension(SWEEPS):
+            found = native.first_rows(np.ascontiguousarray(times_ns, np.int64), self.edges_ns)
+            return np.frombuffer(found, np.int64)
         low, high = np.searchsorted(times_ns, self.edges_ns[[0, -1]])
         first: Ints = low + np.searchsorted(times_ns[low:high], self.edges_ns)
         return first

@@ -4,6 +4,8 @@ import importlib
 import os
 from types import ModuleType
 
+SWEEPS = "tb_plugin.sampler._sweeps"
+
 
 def load_extension(name: str) -> ModuleType | None:
     """The extension, or None where it was not built or TBTRACE_NO_EXTENSIONS turns it off."""

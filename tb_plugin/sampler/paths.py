@@ -6,9 +6,7 @@ import numpy as np
 
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.forest import Forest
-from tb_plugin.sampler.native import load_extension
-
-_EXTENSION = "tb_plugin.sampler._sweeps"
+from tb_plugin.sampler.native import SWEEPS, load_extension
 
 
 class Paths(NamedTuple):
@@ -21,7 +19,7 @@ class Paths(NamedTuple):
 
 def merge_paths(parent: Ints, label: Ints) -> Paths:
     """Costs O(nodes), in C where that is built. A parent may come before or after its child."""
-    if native := load_extension(_EXTENSION):
+    if native := load_extension(SWEEPS):
         columns = np.ascontiguousarray(parent, np.int32), np.ascontiguousarray(label, np.int32)
         path = np.frombuffer(native.number_paths(*columns), np.int32)
     else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_plugin.sampler.arrays import Array, Ints
+from tb_plugin.sampler.native import SWEEPS, load_extension
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Pyramid:
 
     def argmax(self, first: Ints, stop: Ints) -> Ints:
         """For each non-empty range, a row of the largest of `values[first:stop]`. O(log length)."""
+        if self.values.dtype == np.int64 and (native := load_extension(SWEEPS)):
+            ends = (np.ascontiguousarray(each, np.int64) for each in (first, stop))
+            values = np.ascontiguousarray(self.values)
+            found = native.largest_rows(values, self.block_max, self.block_row, *ends)
+            return np.frombuffer(found, np.int64)
         best, best_row = self.values[first], first.copy()
         ranges = np.flatnonzero(stop - first > 1)
         low, high = first[ranges], stop[ranges]

@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.blocks import map_parts
 from tb_plugin.sampler.coverage import Coverage
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.segments import first_not_before
+
+THREADS_FROM_SLICES = 1 << 22  # with fewer, threads cost more than they save
 
 
 class SliceSample(NamedTuple):
@@ -39,7 +42,14 @@ class SliceLanes:
 
     def sample(self, lanes: Sequence[int], grid: Grid) -> SliceSample:
         """Equals clipping every slice to every bucket, at O(lanes x buckets x log slices)."""
-        cells = [self._cells(position, lane, grid) for position, lane in enumerate(lanes)]
+        listed = list(enumerate(lanes))
+        if len(self.start_ns) < THREADS_FROM_SLICES:
+            return self._sample(listed, grid)
+        parts = map_parts(lambda part: self._sample(listed[part], grid), len(lanes))
+        return SliceSample(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _sample(self, lanes: Sequence[tuple[int, int]], grid: Grid) -> SliceSample:
+        cells = [self._cells(position, lane, grid) for position, lane in lanes]
         position, lane_first, bucket, first, stop = np.hstack([np.empty((5, 0), np.int64), *cells])
         left_ns, right_ns = grid.edges_ns[bucket], grid.edges_ns[bucket + 1]
 

@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
-from tb_plugin.sampler.native import load_extension
-
-_EXTENSION = "tb_plugin.sampler._sweeps"
+from tb_plugin.sampler.native import SWEEPS, load_extension
 
 
 class Role(IntEnum):
@@ -42,7 +40,7 @@ def find_parents(intervals: Intervals, role: Array, slack: int = 0) -> Ints:
 
     A container holds a row that starts before its end, and ends at most `slack` after it.
     """
-    if native := load_extension(_EXTENSION):
+    if native := load_extension(SWEEPS):
         roles = np.ascontiguousarray(role, np.uint8)
         return np.frombuffer(native.find_parents(*intervals.buffers(), roles, slack), np.int32)
     group, start, end = intervals.lists()
@@ -68,7 +66,7 @@ def pack_lanes(intervals: Intervals, parent: Ints) -> Ints:
 
     Lanes are numbered on from one group to the next, so no two groups share one.
     """
-    if native := load_extension(_EXTENSION):
+    if native := load_extension(SWEEPS):
         parents = np.ascontiguousarray(parent, np.int32)
         return np.frombuffer(native.pack_lanes(*intervals.buffers(), parents), np.int32)
     group, start, end = intervals.lists()

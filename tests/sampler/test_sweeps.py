@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tb_plugin.sampler.arrays import NO_ROW
+from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.ordering import order_intervals, partition
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents, pack_lanes
@@ -113,3 +114,30 @@ def test_a_pyramid_finds_the_largest_of_every_range(values):
     assert ((first <= rows) & (rows < stop)).all()
     largest = [max(values[a:b]) for a, b in zip(first, stop, strict=True)]
     assert [values[row] for row in rows] == largest
+
+
+@both_ways
+@pytest.mark.parametrize("pixels", [1, 2, 3, 128, 257, 1600])
+@pytest.mark.parametrize("count", [0, 1, 2, 100, 20_000])
+def test_each_edge_finds_the_first_time_that_is_not_before_it(native, pixels, count):
+    times_ns = np.sort(np.random.default_rng(count).integers(0, 6000, count))
+    for start_ns, end_ns in ((-50, 7000), (1000, 4000), (5, 9), (6000, 9000)):
+        grid = Grid(start_ns, end_ns, pixels)
+        with extensions(native):
+            found = grid.first_rows(times_ns)
+        assert found.tolist() == [(times_ns < edge).sum() for edge in grid.edges_ns]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 64, 1000, 4097])
+def test_c_and_python_pick_the_same_row_among_equals(count):
+    chance = np.random.default_rng(count)
+    pyramid = Pyramid.build(values := chance.integers(-3, 40, count))
+    first, last = np.sort(chance.integers(0, count, (2, 1000)), axis=0)
+    found = []
+    for native in (True, False):
+        with extensions(native):
+            found.append(pyramid.argmax(first, last + 1))
+    assert (found[0] == found[1]).all()
+    assert ((first <= found[0]) & (found[0] <= last)).all()
+    largest = [values[low : high + 1].max() for low, high in zip(first, last, strict=True)]
+    assert values[found[0]].tolist() == largest

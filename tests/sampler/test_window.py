@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from itertools import pairwise
+from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -192,3 +193,14 @@ def test_counters_equal_brute_force(first, second, zoom):
             for pixel, (left, right) in enumerate(pairwise(edges))
             if (here := [value for ns, value in in_order if left <= ns < right])
         ]
+
+
+@settings(max_examples=50)
+@given(slice_lists, windows)
+def test_lanes_that_are_shared_among_threads_equal_brute_force(slices, zoom):
+    trace = open_slices(slices)
+    with (
+        patch("tb_plugin.sampler.slices.THREADS_FROM_SLICES", 0),
+        patch("tb_plugin.sampler.blocks.usable_cores", lambda: 3),
+    ):
+        check_window(trace, lanes_of(trace), *zoom)
