@@ -9,6 +9,7 @@ import gzip
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -41,12 +42,12 @@ _PAGES: dict[str, dict[str, dict[str, int]]] = {
 _Figures = dict[tuple[str, str], float]  # by what is measured, and its unit
 
 
-def measure(work_dir: Path, many: int = 1024, few: int = 100) -> list[Row]:
+def measure(work_dir: Path, many: int = 1024, few: int = 100, repeats: int = 1) -> list[Row]:
     with tempfile.TemporaryDirectory(dir=work_dir) as name:
         folder = Path(name)
         flags = "--ranks", str(_SIMULATED), "--slow-rank", str(_SLOW), "--steps", "1"
         subprocess.run([sys.executable, _GENERATOR, folder / "seed", *flags], check=True)
-        small, large = (_measure_run(folder, ranks) for ranks in (few, many))
+        small, large = (_measure_run(folder, ranks, repeats) for ranks in (few, many))
     base = f"{few:,} ranks"
     return [
         Row(what, value, small[what, unit], unit, base, _MOST_TIME if unit == "s" else None)
@@ -54,7 +55,7 @@ def measure(work_dir: Path, many: int = 1024, few: int = 100) -> list[Row]:
     ]
 
 
-def _measure_run(folder: Path, ranks: int) -> _Figures:
+def _measure_run(folder: Path, ranks: int, repeats: int) -> _Figures:
     say(f"{ranks:,} ranks")
     logdir, cache, log = folder / f"{ranks}", folder / "cache", folder / "tensorboard.log"
     _write_run(folder / "seed", logdir / "run", ranks)
@@ -62,15 +63,22 @@ def _measure_run(folder: Path, ranks: int) -> _Figures:
     shutil.rmtree(cache)
     with tensorboard(logdir, cache, log) as server, _watching(server.pid, "the tab", figures):
         figures |= _fill(server, ranks)
-    for page in _PAGES:  # a server each, since the pages share what they work out
-        with tensorboard(logdir, cache, log) as server:
-            _list(server, ranks)
-            started_s = time.perf_counter()
-            if _load(server, page):
-                raise SystemExit(f"{page}: some ranks are not ready")
-            figures[f"the {page} page, once indexed", "s"] = time.perf_counter() - started_s
+    for page in _PAGES:
+        times_s = []
+        for _ in range(repeats):  # a server each, since it remembers what it works out
+            with tensorboard(logdir, cache, log) as server:
+                times_s.append(_first_load_s(server, page, ranks))
+        figures[f"the {page} page, once indexed", "s"] = statistics.median(times_s)
     shutil.rmtree(cache)
     return figures
+
+
+def _first_load_s(server: Server, page: str, ranks: int) -> float:
+    _list(server, ranks)
+    started_s = time.perf_counter()
+    if _load(server, page):
+        raise SystemExit(f"{page}: some ranks are not ready")
+    return time.perf_counter() - started_s
 
 
 def _slow_rank(ranks: int) -> int:

@@ -36,7 +36,7 @@ def main() -> None:
             print_table("On the huge trace", rows)
             notes += more
         if options.ranks:
-            print_table("On many ranks", ranks.measure(folder("ranks")))
+            print_table("On many ranks", ranks.measure(folder("ranks"), repeats=repeats))
         if options.peers:
             python, limit_s = options.peers, options.peer_limit_s
             others.compare(large, indexed, python, limit_s, folder("peers"), repeats)
