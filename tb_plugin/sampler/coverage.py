@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums, sum_by
+from tb_plugin.sampler.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ class Coverage:
 
     def within(self, start_ns: Ints, end_ns: Ints) -> Ints:
         """The time covered in each window, at O(log intervals) a window."""
-        return self._before(end_ns) - self._before(start_ns)
+        first, stop = (np.searchsorted(self.start_ns, each) for each in (start_ns, end_ns))
+        return self._before(end_ns, stop) - self._before(start_ns, first)
+
+    def by_bucket(self, grid: Grid) -> Ints:
+        """Equals `within` for each bucket, but looks each edge up once."""
+        return np.diff(self._before(grid.edges_ns, grid.first_rows(self.start_ns)))
 
     def holds(self, time_ns: Ints) -> Bools:
         edges_ns = np.column_stack([self.start_ns, self.end_ns]).ravel()
@@ -78,10 +84,11 @@ class Coverage:
         starts = np.maximum(self.start_ns[own], start_ns[window])
         return Coverage(starts, prefix_sums(np.minimum(own_end_ns[own], end_ns[window]) - starts))
 
-    def _before(self, time_ns: Ints) -> Ints:
+    def _before(self, time_ns: Ints, started: Ints) -> Ints:
+        """The time covered before each time, given how many intervals start before it."""
         if not len(self.start_ns):
             return np.zeros(len(time_ns), np.int64)
-        last = np.maximum(np.searchsorted(self.start_ns, time_ns, "right") - 1, 0)
+        last = np.maximum(started - 1, 0)
         length_ns = self.before_ns[last + 1] - self.before_ns[last]
         into_ns = np.maximum(time_ns - self.start_ns[last], 0)
         before_ns: Ints = self.before_ns[last] + np.minimum(into_ns, length_ns)

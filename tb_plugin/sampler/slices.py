@@ -97,7 +97,7 @@ class SliceLanes:
         """The time that a lane's slices cover in each bucket."""
         first, stop = self.offsets[lane : lane + 2]
         slices = Coverage(self.start_ns[first:stop], self.busy_before_ns[first : stop + 1])
-        return slices.within(grid.edges_ns[:-1], grid.edges_ns[1:])
+        return slices.by_bucket(grid)
 
     def _cells(self, position: int, lane: int, grid: Grid) -> Ints:
         """The buckets worth a look: the first, those where a slice starts, and the next ones."""

@@ -81,9 +81,8 @@ def derive_counters(
 
 def _sample_utilisation(device: Device, grid: Grid) -> CounterSample:
     """Each bucket's own mean, so it is exact at every zoom."""
-    left_ns, right_ns = grid.edges_ns[:-1], grid.edges_ns[1:]
-    busy_ns = np.sum([cover.within(left_ns, right_ns) for cover in device.states], axis=0)
-    percent = (100 * (busy_ns / (right_ns - left_ns))).round(1)
+    busy_ns = np.sum([cover.by_bucket(grid) for cover in device.states], axis=0)
+    percent = (100 * (busy_ns / np.diff(grid.edges_ns))).round(1)
     changes = np.flatnonzero(np.diff(percent, prepend=-1))
     return CounterSample(float(percent[0]), changes, *[percent[changes]] * 3)
 

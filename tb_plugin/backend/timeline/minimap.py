@@ -23,7 +23,7 @@ def sample_minimap(trace: StoredTrace, devices: Sequence[Device], grid: Grid) ->
     for device in devices:
         for state, cover in device.states._asdict().items():
             name = "compute" if state in ("compute_only", "overlap") else state
-            busy_ns[name] += cover.within(left_ns, right_ns) / len(devices)
+            busy_ns[name] += cover.by_bucket(grid) / len(devices)
     shares = {name: (ns / (right_ns - left_ns)).round(_DECIMALS) for name, ns in busy_ns.items()}
     return {"start_ns": int(left_ns[0]), "end_ns": int(right_ns[-1]), **shares}
 

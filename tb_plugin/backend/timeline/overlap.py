@@ -35,7 +35,4 @@ def add_overlap_tracks(tracks: list[dict[str, Any]], devices: list[Device]) -> l
 
 def sample_overlap(track: int, device: Device, grid: Grid) -> dict[str, Any]:
     states = device.states._asdict().items()
-    left_ns, right_ns = grid.edges_ns[:-1], grid.edges_ns[1:]
-    return {"track": track} | {
-        f"{name}_ns": cover.within(left_ns, right_ns) for name, cover in states
-    }
+    return {"track": track} | {f"{name}_ns": cover.by_bucket(grid) for name, cover in states}
