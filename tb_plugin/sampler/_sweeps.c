@@ -140,6 +140,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 #include "look_up.h"
 #include "number_paths.h"
 #include "order_rows.h"
+#include "sample_lane.h"
 #include "walk_forest.h"
 
 static PyMethodDef functions[] = {
@@ -151,6 +152,7 @@ static PyMethodDef functions[] = {
     {"order_intervals", order_intervals, METH_VARARGS, NULL},
     {"first_rows", first_rows, METH_VARARGS, NULL},
     {"largest_rows", largest_rows, METH_VARARGS, NULL},
+    {"sample_lane", sample_lane, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -37,24 +37,30 @@ static int64_t bisect(const int64_t *times, int64_t low, int64_t high, int64_t e
     return low;
 }
 
+static void find_first_rows(const int64_t *times, int64_t low, int64_t high, const int64_t *edges,
+                            int64_t *found, size_t count) {
+    size_t reach = 1;
+    found[0] = bisect(times, low, high, edges[0]);
+    found[count - 1] = bisect(times, found[0], high, edges[count - 1]);
+    while (2 * reach < count) reach *= 2;
+    for (; reach; reach /= 2)
+        for (size_t first = reach; first < count; first += 2 * reach * LOOK_UPS)
+            bisect_in_step(times, edges, found, count, first, reach);
+}
+
 /* (times, edges), both sorted -> for each edge, the first time that is not before it. */
 static PyObject *first_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *time_bytes, *edge_bytes;
     Py_ssize_t times_size, edges_size;
     if (!PyArg_ParseTuple(arguments, "y#y#", &time_bytes, &times_size, &edge_bytes, &edges_size))
         return NULL;
-    size_t count = (size_t)edges_size / 8, reach = 1;
+    size_t count = (size_t)edges_size / 8;
     PyObject *result = PyByteArray_FromStringAndSize(NULL, 8 * (Py_ssize_t)count);
     if (!result || !count) return result;
     const int64_t *times = (const int64_t *)time_bytes, *edges = (const int64_t *)edge_bytes;
     int64_t *found = (int64_t *)PyByteArray_AsString(result);
     Py_BEGIN_ALLOW_THREADS
-    found[0] = bisect(times, 0, times_size / 8, edges[0]);
-    found[count - 1] = bisect(times, found[0], times_size / 8, edges[count - 1]);
-    while (2 * reach < count) reach *= 2;
-    for (; reach; reach /= 2)
-        for (size_t first = reach; first < count; first += 2 * reach * LOOK_UPS)
-            bisect_in_step(times, edges, found, count, first, reach);
+    find_first_rows(times, 0, times_size / 8, edges, found, count);
     Py_END_ALLOW_THREADS
     return result;
 }
@@ -93,6 +99,19 @@ static void climb_in_step(const Pyramid *pyramid, const int64_t *first, const in
         if (place[k] >= rows) place[k] = pyramid->block_row[place[k] - rows];
 }
 
+static void find_largest_rows(const Pyramid *pyramid, const int64_t *first, const int64_t *stop,
+                              int64_t *rows, size_t count) {
+    for (size_t at = 0; at < count; at += LOOK_UPS)
+        climb_in_step(pyramid, first + at, stop + at, rows + at,
+                      count - at < LOOK_UPS ? count - at : LOOK_UPS);
+}
+
+static int is_whole(const Pyramid *pyramid, Py_ssize_t max_size, Py_ssize_t row_size) {
+    int64_t blocks = 0;
+    for (int64_t size = pyramid->rows / 2; size; size /= 2) blocks += size;
+    return max_size == 8 * blocks && row_size == 4 * blocks;
+}
+
 /* (values, block_max, block_row, first, stop) -> a row of the largest value in each range. */
 static PyObject *largest_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *values, *block_max, *block_row, *first_bytes, *stop_bytes;
@@ -104,9 +123,7 @@ static PyObject *largest_rows(PyObject *Py_UNUSED(module), PyObject *arguments) 
                        (const int32_t *)block_row, values_size / 8};
     const int64_t *first = (const int64_t *)first_bytes, *stop = (const int64_t *)stop_bytes;
     size_t count = (size_t)first_size / 8;
-    int64_t blocks = 0;
-    for (int64_t size = pyramid.rows / 2; size; size /= 2) blocks += size;
-    int fits = max_size == 8 * blocks && row_size == 4 * blocks && stop_size == first_size;
+    int fits = is_whole(&pyramid, max_size, row_size) && stop_size == first_size;
     for (size_t i = 0; fits && i < count; i++)
         fits = 0 <= first[i] && first[i] < stop[i] && stop[i] <= pyramid.rows;
     if (!fits) {
@@ -117,9 +134,7 @@ static PyObject *largest_rows(PyObject *Py_UNUSED(module), PyObject *arguments) 
     if (!result) return NULL;
     int64_t *rows = (int64_t *)PyByteArray_AsString(result);
     Py_BEGIN_ALLOW_THREADS
-    for (size_t at = 0; at < count; at += LOOK_UPS)
-        climb_in_step(&pyramid, first + at, stop + at, rows + at,
-                      count - at < LOOK_UPS ? count - at : LOOK_UPS);
+    find_largest_rows(&pyramid, first, stop, rows, count);
     Py_END_ALLOW_THREADS
     return result;
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.blocks import map_parts
 from tb_plugin.sampler.coverage import Coverage
 from tb_plugin.sampler.grid import Grid
+from tb_plugin.sampler.native import SWEEPS, load_extension
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.segments import first_not_before
 
@@ -42,14 +44,35 @@ class SliceLanes:
 
     def sample(self, lanes: Sequence[int], grid: Grid) -> SliceSample:
         """Equals clipping every slice to every bucket, at O(lanes x buckets x log slices)."""
-        listed = list(enumerate(lanes))
-        if len(self.start_ns) < THREADS_FROM_SLICES:
-            return self._sample(listed, grid)
-        parts = map_parts(lambda part: self._sample(listed[part], grid), len(lanes))
-        return SliceSample(*map(np.concatenate, zip(*parts, strict=True)))
+        if native := load_extension(SWEEPS):
+            return self._sample_in_c(native, lanes, grid)
+        return self._sample_in_numpy(lanes, grid)
 
-    def _sample(self, lanes: Sequence[tuple[int, int]], grid: Grid) -> SliceSample:
-        cells = [self._cells(position, lane, grid) for position, lane in lanes]
+    def _sample_in_c(self, native: ModuleType, lanes: Sequence[int], grid: Grid) -> SliceSample:
+        pyramid = self.duration_ns
+        levels = pyramid.values, pyramid.block_max, pyramid.block_row
+        shared = self.start_ns, *levels, self.busy_before_ns, grid.edges_ns, grid.widest_bucket_ns
+
+        def sample_some(part: slice) -> list[tuple[bytes, ...]]:
+            ends = (self.offsets[lane : lane + 2].tolist() for lane in lanes[part])
+            return [native.sample_lane(*shared, first, stop) for first, stop in ends]
+
+        if len(self.start_ns) < THREADS_FROM_SLICES:
+            sampled = sample_some(slice(None))
+        else:
+            sampled = [lane for part in map_parts(sample_some, len(lanes)) for lane in part]
+
+        def column(at: int) -> Ints:
+            return np.frombuffer(bytearray().join(lane[at] for lane in sampled), np.int64)
+
+        def positions(at: int) -> Ints:
+            rows = np.array([len(lane[at]) // 8 for lane in sampled], np.int64)
+            return np.repeat(np.arange(len(lanes)), rows)
+
+        return SliceSample(positions(0), column(0), positions(1), *map(column, range(1, 5)))
+
+    def _sample_in_numpy(self, lanes: Sequence[int], grid: Grid) -> SliceSample:
+        cells = [self._cells(position, lane, grid) for position, lane in enumerate(lanes)]
         position, lane_first, bucket, first, stop = np.hstack([np.empty((5, 0), np.int64), *cells])
         left_ns, right_ns = grid.edges_ns[bucket], grid.edges_ns[bucket + 1]
 

@@ -1,12 +1,15 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tb_plugin.sampler.arrays import NO_ROW
+from tb_plugin.sampler.arrays import NO_ROW, prefix_sums
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.ordering import order_intervals, partition
 from tb_plugin.sampler.pyramid import Pyramid
+from tb_plugin.sampler.slices import SliceLanes
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents, pack_lanes
 from tests.reading import extensions
 
@@ -141,3 +144,21 @@ def test_c_and_python_pick_the_same_row_among_equals(count):
     assert ((first <= found[0]) & (found[0] <= last)).all()
     largest = [values[low : high + 1].max() for low, high in zip(first, last, strict=True)]
     assert values[found[0]].tolist() == largest
+
+
+@pytest.mark.parametrize("pixels", [1, 2, 17, 129, 1600])
+@pytest.mark.parametrize("seed", range(4))
+def test_both_ways_sample_lanes_alike(seed, pixels):
+    chance, sizes = np.random.default_rng(seed), [5000, 0, 1, 40, 3000]
+    steps = [(chance.pareto(1.2, (size, 2)) * 4).astype(np.int64) for size in sizes]
+    start_ns = np.concatenate([each.cumsum()[::2] for each in steps])
+    duration_ns = np.concatenate([each[:, 1] for each in steps])
+    pyramid, busy_ns = Pyramid.build(duration_ns), prefix_sums(duration_ns)
+    lanes = SliceLanes(prefix_sums(np.array(sizes)), start_ns, pyramid, busy_ns)
+    for level, chosen in product(range(19), ([], [1], [4, 0, 1, 2, 3])):
+        from_ns = int(chance.choice(start_ns)) - 2**level // 2
+        grid, samples = Grid(from_ns, from_ns + 2**level + level, pixels), []
+        for native in (True, False):
+            with extensions(native):
+                samples.append([column.tolist() for column in lanes.sample(chosen, grid)])
+        assert samples[0] == samples[1]

@@ -2,14 +2,14 @@
 
 import random
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import pairwise, product
 from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.builder import STREAM, complete, counter, kernel, operator
-from tests.reading import all_events, open_events
+from tests.reading import all_events, extensions, open_events
 
 CATEGORIES = ["cpu_op", "user_annotation", "python_function", "kernel"]
 durations_ns = st.integers(0, 6) | st.integers(0, 300)
@@ -92,11 +92,12 @@ def test_a_window_by_hand():
 
 
 @given(slice_lists, st.lists(windows, min_size=1, max_size=5))
-def test_every_pixel_equals_brute_force(slices, zooms):
+def test_every_pixel_equals_brute_force_in_c_and_in_python(slices, zooms):
     trace = open_slices(slices)
     lanes = lanes_of(trace)
-    for zoom in zooms:
-        check_window(trace, lanes, *zoom)
+    for native, zoom in product((True, False), zooms):
+        with extensions(native):
+            check_window(trace, lanes, *zoom)
 
 
 def test_dense_lanes_equal_brute_force_at_every_zoom():
