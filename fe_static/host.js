@@ -2,6 +2,13 @@
 
 const KEY_PREFIX = "profiler_"; // the hash is shared with the other tabs
 
+/** TensorBoard's page outlives our frame, and would go on calling into it. */
+function undoOnUnload(/** @type {() => void} */ undo) {
+  addEventListener("pagehide", ({ persisted }) => {
+    if (!persisted) undo(); // otherwise both pages return with the Back button
+  });
+}
+
 /** Keeps the class `dark` on our root in step with TensorBoard's theme. */
 export function followTheme() {
   const hostBody = parent.document.body;
@@ -9,7 +16,9 @@ export function followTheme() {
     document.documentElement.classList.toggle("dark", hostBody.classList.contains("dark-mode"));
     dispatchEvent(new Event("themechange"));
   };
-  new MutationObserver(apply).observe(hostBody, { attributeFilter: ["class"] });
+  const observer = new MutationObserver(apply);
+  observer.observe(hostBody, { attributeFilter: ["class"] });
+  undoOnUnload(() => observer.disconnect());
   apply();
 }
 
@@ -34,6 +43,7 @@ export function followUrl(/** @type {() => void} */ onChange) {
     if (ownPart(newURL) && ownPart(newURL) !== ownPart(oldURL)) onChange();
   };
   parent.addEventListener("hashchange", listener);
+  undoOnUnload(() => parent.removeEventListener("hashchange", listener));
 }
 
 /** @param {string} url */

@@ -65,6 +65,9 @@ class Tab:
         """As if newly opened, but without loading TensorBoard's own page again, which is slow."""
         self.page.unroute_all(behavior="ignoreErrors")
         self.page.mouse.move(0, 0)
+        return self.reload_frame(state)
+
+    def reload_frame(self, state=""):
         self.frame.locator(".app").wait_for()
         self.page.evaluate(_RESTART, _hash(state))
         return self

@@ -84,6 +84,17 @@ def test_a_changed_file_keeps_the_window_and_never_mixes_with_the_old(
     expect(tab.details).to_be_hidden()
 
 
+def test_a_frame_unloaded_while_it_waits_no_longer_follows_the_url(tensorboard, open_tab, tmp_path):
+    write_trace(tmp_path / "w.1.pt.trace.json", operators(2))
+    tab = open_tab(tensorboard("--logdir", tmp_path)).settle()
+    tab.page.route("**/profiler/runs", lambda route: None)
+    tab.reload_frame().reload_frame()
+    tab.restart().settle().view("Operators")
+    tab.page.go_back()
+    expect(tab.settle().status).to_contain_text("2 slices")
+    assert tab.faults == []
+
+
 def test_traces_with_no_length_or_no_slices(tensorboard, open_tab, tmp_path):
     instant = {"ph": "i", "name": "mark", "s": "t", **HOST, "ts": 5}
     write_trace(tmp_path / "a.1.pt.trace.json", [operator("aten::add", 5, 0)])
