@@ -142,6 +142,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 #include "number_paths.h"
 #include "order_rows.h"
 #include "sample_lane.h"
+#include "take_rows.h"
 #include "walk_forest.h"
 #ifndef _WIN32
 #include "guard_map.h"
@@ -157,6 +158,7 @@ static PyMethodDef functions[] = {
     {"first_rows", first_rows, METH_VARARGS, NULL},
     {"largest_rows", largest_rows, METH_VARARGS, NULL},
     {"sample_lane", sample_lane, METH_VARARGS, NULL},
+    {"take_rows", take_rows, METH_VARARGS, NULL},
     {"order_nodes", order_nodes, METH_VARARGS, NULL},
     {"longest_paths", longest_paths, METH_VARARGS, NULL},
 #ifndef _WIN32

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tb_plugin.sampler.arrays import Array, Bools, Ints
+from tb_plugin.sampler.take import take
 
 BLOCK_ROWS = 1 << 17
 _MAX_THREADS = 4  # memory is the limit after that
+_MIN_SHARED_BLOCKS = 4  # fewer are copied in less time than it takes to start a thread
 
 _T = TypeVar("_T")
 _Item = TypeVar("_Item")
@@ -72,8 +74,12 @@ def fill_blocks(work: Callable[[slice], Array], rows: int, dtype: DTypeLike) -> 
 
 
 def gather(values: Array, rows: Ints) -> Array:
-    """Equals `values.take(rows)`, which would first widen all of `rows` to 64 bits."""
-    return fill_blocks(lambda block: values.take(rows[block]), len(rows), values.dtype)
+    """Equals `values[rows]`, on several cores."""
+    if len(rows) <= _MIN_SHARED_BLOCKS * BLOCK_ROWS:
+        return take(values, rows)
+    column = np.empty(len(rows), values.dtype)
+    map_parts(lambda part: take(values, rows[part], out=column[part]), len(rows))
+    return column
 
 
 def mark_used(numbers: Ints, bound: int) -> Bools:

@@ -1,0 +1,53 @@
+/* Copies chosen rows of a column. take.py holds the contract. */
+
+typedef struct {
+    const char *first;
+    size_t stride;
+    int64_t count;
+} Column;
+
+/* The sizes are constants at each call, so that the compiler makes a loop for each pair. */
+static inline int copy_rows(Column column, size_t item_size, const char *rows, size_t row_size,
+                            size_t count, char *out) {
+    for (size_t i = 0; i < count; i++) {
+        int64_t row = row_size == 1   ? ((const uint8_t *)rows)[i]
+                      : row_size == 4 ? ((const int32_t *)rows)[i]
+                                      : ((const int64_t *)rows)[i];
+        row += row < 0 ? column.count : 0;
+        if ((uint64_t)row >= (uint64_t)column.count) return 0;
+        memcpy(out + i * item_size, column.first + (size_t)row * column.stride, item_size);
+    }
+    return 1;
+}
+
+static inline int copy_items(Column column, size_t item_size, const char *rows, size_t row_size,
+                             size_t count, char *out) {
+    return row_size == 1   ? copy_rows(column, item_size, rows, 1, count, out)
+           : row_size == 4 ? copy_rows(column, item_size, rows, 4, count, out)
+                           : copy_rows(column, item_size, rows, 8, count, out);
+}
+
+static int is_item_size(Py_ssize_t size) { return size == 1 || size == 4 || size == 8; }
+
+/* (table, offset and size of the item in a row, size of a row, rows, size of one, out) */
+static PyObject *take_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *table, *rows;
+    char *out; /* Python 3.10's stable ABI has no format for a writable buffer */
+    Py_ssize_t table_size, offset, item_size, stride, rows_size, row_size, out_size;
+    if (!PyArg_ParseTuple(arguments, "y#nnny#ny#", &table, &table_size, &offset, &item_size, &stride,
+                          &rows, &rows_size, &row_size, &out, &out_size))
+        return NULL;
+    if (!is_item_size(item_size) || !is_item_size(row_size) || offset < 0 || stride < item_size ||
+        offset > stride - item_size || out_size != rows_size / row_size * item_size)
+        return PyErr_Format(PyExc_ValueError, "the sizes do not fit");
+    Column column = {table + (table_size ? offset : 0), (size_t)stride, table_size / stride};
+    size_t count = (size_t)(rows_size / row_size);
+    int fits;
+    Py_BEGIN_ALLOW_THREADS
+    fits = item_size == 1   ? copy_items(column, 1, rows, (size_t)row_size, count, out)
+           : item_size == 4 ? copy_items(column, 4, rows, (size_t)row_size, count, out)
+                            : copy_items(column, 8, rows, (size_t)row_size, count, out);
+    Py_END_ALLOW_THREADS
+    if (!fits) return PyErr_Format(PyExc_IndexError, "a row lies outside the column");
+    Py_RETURN_NONE;
+}

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.take import take
+
+TYPES = [bool, np.uint8, np.int16, np.int32, np.int64, np.float64]
+
+
+@pytest.mark.parametrize("row_type", [np.uint8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("count", [0, 5, 3000, 600_000])
+def test_gathering_equals_indexing(row_type, count):
+    random = np.random.default_rng(count)
+    rows = random.integers(0 if row_type is np.uint8 else -200, 200, count).astype(row_type)
+    for dtype in TYPES:
+        values = random.integers(0, 3, 400).astype(dtype)
+        for column, chosen in ((values[:200], rows), (values[::2], rows[::-1])):
+            found = gather(column, chosen)
+            assert found.dtype == dtype
+            assert np.array_equal(found, column[chosen])
+
+
+def test_a_field_is_taken_from_its_table():
+    table = np.zeros(7, [(str(at), dtype) for at, dtype in enumerate(TYPES)])
+    rows = np.random.default_rng(0).integers(-7, 7, 3000)
+    for at, name in enumerate(table.dtype.names):
+        table[name] = np.arange(7) * (at + 1)
+    for name in table.dtype.names:
+        assert np.array_equal(take(table, rows, name), table[name][rows])
+
+
+@pytest.mark.parametrize(("length", "row"), [(3, 3), (3, -4), (0, 0), (0, -1), (3, -(2**63))])
+def test_a_row_outside_the_column_is_an_error(length, row):
+    with pytest.raises(IndexError):
+        take(np.zeros(length), np.full(3000, row))
