@@ -6,12 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from unittest import mock
 
-import zstandard
+import numpy as np
 
 import tb_plugin
 from tb_plugin.backend.readers import kineto
 from tb_plugin.backend.readers.chrome.stream import CHUNK_BYTES
 from tb_plugin.backend.readers.spill import Scratch
+from tb_plugin.backend.store.args import read_texts
 from tests.builder import trace_text
 
 
@@ -81,9 +82,9 @@ def read_plain(data, chunk_bytes=CHUNK_BYTES):
         values, names = table(source)
         return [dict(zip(names, row, strict=True)) for row in values]
 
-    blocks = columns.args
-    edges = zip(blocks.offset[:-1], blocks.offset[1:], strict=True)
-    args = b"".join(zstandard.decompress(blocks.compressed[a:b].tobytes()) for a, b in edges)
+    records = np.arange(
+        np.append(columns.events.record, columns.closers.end_record).max(initial=-1) + 1
+    )
     return {
         **asdict(columns.facts),
         "metadata": columns.metadata,
@@ -92,5 +93,5 @@ def read_plain(data, chunk_bytes=CHUNK_BYTES):
         "flows": sorted(table(columns.flows)[0]),
         "closers": rows(columns.closers),
         "readings": rows(columns.readings),
-        "args": args.split(b"\0"),
+        "args": read_texts(columns.args, records),
     }

@@ -97,7 +97,7 @@ class Readings:
 
 @dataclass(frozen=True)
 class ArgsBlocks:
-    """Each record's args as text, NUL-terminated, in zstd frames that inflate independently."""
+    """Each record's args, in blocks that inflate independently. See readers/args_block.py."""
 
     first_record: Ints
     offset: Ints  # one more than there are blocks

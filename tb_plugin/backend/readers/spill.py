@@ -7,24 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import zstandard
 from numpy.typing import DTypeLike
 
 from tb_plugin.backend.model.errors import FormatError
 from tb_plugin.backend.model.trace import ArgsBlocks
+from tb_plugin.backend.readers.args_block import block_of, compress_block
 from tb_plugin.sampler.arrays import Array, Ints
 from tb_plugin.sampler.blocks import fits_one_block, map_blocks
+from tb_plugin.sampler.take import take
 
 MAX_RECORDS = 2**31 - 1
-# Args repeat at short range, so a table that fits the processor's first cache packs them as well.
-_ARGS_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12, min_match=7)
 _WRITE_BYTES = 1 << 19  # the page cache takes large writes for much less a byte
 _BLOCK_RECORDS = 1 << 14
-
-
-def compress_args(block: bytes | bytearray) -> bytes:
-    """One zstd frame for a block of NUL-terminated args."""
-    return zstandard.ZstdCompressor(compression_params=_ARGS_ZSTD).compress(block)
 
 
 class Scratch(ExitStack):
@@ -38,7 +32,8 @@ class Scratch(ExitStack):
         """Equals `values.take(rows) - less`, but a long column is kept on disk."""
 
         def piece(block: slice) -> Array:
-            return values.take(rows[block]) - less if less else values.take(rows[block])
+            taken = take(values, rows[block])
+            return np.subtract(taken, less, out=taken) if less else taken
 
         if fits_one_block(len(rows)):
             return piece(slice(None))
@@ -99,8 +94,8 @@ class SpilledArgs:
     def add(self, texts: Sequence[bytes]) -> Ints:
         """Each is a JSON object, or empty. Returns their records."""
         for start in range(0, len(texts), _BLOCK_RECORDS):
-            block = [*texts[start : start + _BLOCK_RECORDS], b""]
-            self.add_block(compress_args(b"\0".join(block)), len(block) - 1)
+            block = texts[start : start + _BLOCK_RECORDS]
+            self.add_block(compress_block(block_of(block)), len(block))
         return np.arange(self._first_records[-1] - len(texts), self._first_records[-1])
 
     def finish(self) -> ArgsBlocks:

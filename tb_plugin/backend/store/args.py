@@ -10,14 +10,13 @@ import zstandard
 
 from tb_plugin.backend.model.args import ABSENT, Arg, Coded, PickedArgs
 from tb_plugin.backend.model.trace import ArgsBlocks
+from tb_plugin.backend.readers.args_block import SCANNER_EXTENSION, texts_of
 from tb_plugin.backend.readers.chrome.loose import salvage_args
 from tb_plugin.backend.store.container import DamagedIndexError
 from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.blocks import fill_blocks, map_ahead
 from tb_plugin.sampler.native import load_extension
 from tb_plugin.sampler.ordering import partition
-
-SCANNER_EXTENSION = "tb_plugin.backend.readers.chrome._scanner"
 
 
 def read_texts(blocks: ArgsBlocks, records: Ints) -> list[bytes]:
@@ -26,7 +25,7 @@ def read_texts(blocks: ArgsBlocks, records: Ints) -> list[bytes]:
 
     def read(work: tuple[int, Ints, Ints]) -> tuple[Ints, list[bytes]]:
         block, positions, within = work
-        return positions, _split(inflate_block(blocks, block), within)
+        return positions, texts_of(inflate_block(blocks, block), within)
 
     for positions, found in map_ahead(read, list(records_by_block(blocks, records))):
         for position, text in zip(positions.tolist(), found, strict=True):
@@ -115,7 +114,7 @@ def _pick_from(block: bytes, within: Ints, args: Sequence[Arg]) -> tuple[Ints, l
         return len(texts) - 1
 
     if len(left := np.flatnonzero(picked[:, 0] == 0)):
-        rows = map(parse_args, _split(block, within[left]))
+        rows = map(parse_args, texts_of(block, within[left]))
         picked[left, 1:] = [[cell(arg, parsed) for arg in args] for parsed in rows]
     return picked[:, 1:], texts
 
@@ -153,9 +152,3 @@ def inflate_block(blocks: ArgsBlocks, block: int) -> bytes:
         return zstandard.decompress(blocks.compressed[start:end].tobytes())
     except zstandard.ZstdError as error:
         raise DamagedIndexError from error
-
-
-def _split(block: bytes, within: Ints) -> list[bytes]:
-    ends = np.append(-1, np.flatnonzero(np.frombuffer(block, np.uint8) == 0))
-    spans = zip((ends[within] + 1).tolist(), ends[within + 1].tolist(), strict=True)
-    return [block[start:end] for start, end in spans]

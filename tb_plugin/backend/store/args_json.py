@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 
 from tb_plugin.backend.model.arrow import ArrowArray, TextPool
+from tb_plugin.backend.readers.args_block import SCANNER_EXTENSION, expand
 from tb_plugin.backend.store.args import (
-    SCANNER_EXTENSION,
     inflate_block,
     parse_args,
     records_by_block,
@@ -30,14 +30,15 @@ def args_by_block(trace: StoredTrace, rows: Ints) -> Iterator[tuple[Ints, ArrowA
     is_closed = np.isin(records, trace.closers.record)
     for number, positions, within in records_by_block(trace.args, records):
         block = inflate_block(trace.args, number)
-        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == 0)
+        texts = expand(block, within)
+        ends = np.flatnonzero(np.frombuffer(texts, np.uint8) == 0)
         lengths = np.diff(ends, prepend=-1) - 1
         odd = np.flatnonzero(is_closed[positions] | ~_are_valid(block, within))
         added = [_NO_ARGS, *map(_merge, trace.args_texts(rows[positions[odd]]))]
         offsets = prefix_sums(np.append(lengths, [len(text) for text in added]))
-        pool = TextPool(b"".join([block.replace(b"\0", b""), *added]), offsets)
+        pool = TextPool(b"".join([texts.replace(b"\0", b""), *added]), offsets)
 
-        in_pool = np.where(lengths[within] == 0, len(lengths), within)
+        in_pool = np.where(lengths == 0, len(lengths), np.arange(len(lengths)))
         in_pool[odd] = len(lengths) + 1 + np.arange(len(odd))
         yield rows[positions], pool.take(in_pool)
 

@@ -72,12 +72,15 @@ static PyObject *add_blank_row(PyObject *self, PyObject *arguments) {
     const char *args;
     Py_ssize_t size;
     if (!PyArg_ParseTuple(arguments, "y#", &args, &size)) return NULL;
-    Row *row = reserve_row(s, (size_t)size);
-    if (!row) return PyErr_NoMemory();
+    Row *row = reserve_row(s);
+    int32_t args_template = add_template(s, (Cursor)args, (size_t)size, NULL, 0);
+    if (!row || args_template < 0) return PyErr_NoMemory();
     memset(row, 0, s->row_size);
-    commit_row(s, (Cursor)args, (size_t)size);
+    commit_row(s, args_template, NULL);
     return PyLong_FromSize_t(s->rows.size / s->row_size - 1);
 }
+
+static PyObject *fail_on_block(void) { return PyErr_Format(PyExc_ValueError, "the block is damaged"); }
 
 static PyObject *pick(PyObject *self, PyObject *wanted) {
     Scanner *s = ((ScannerObject *)self)->scanner;
@@ -89,10 +92,36 @@ static PyObject *pick(PyObject *self, PyObject *wanted) {
     PyObject *picked = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)picked_size);
     if (!picked) return NULL;
     int64_t *out = (int64_t *)PyByteArray_AsString(picked);
+    BlockReader reader;
+    int is_done;
     Py_BEGIN_ALLOW_THREADS
-    pick_args(s, (const int32_t *)records, count, out);
+    is_done = open_block(&reader, s->data, s->end) &&
+              pick_args(s, &reader, (const int32_t *)records, count, out);
     Py_END_ALLOW_THREADS
-    return picked;
+    free(reader.values);
+    if (is_done) return picked;
+    Py_DECREF(picked);
+    return fail_on_block();
+}
+
+/* (block, ascending records as int32) -> their texts, each followed by a NUL byte. */
+static PyObject *expand(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *block;
+    const char *records;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "Sy#", &block, &records, &size)) return NULL;
+    Cursor data = (Cursor)PyBytes_AsString(block), end = data + PyBytes_Size(block);
+    BlockReader reader;
+    Buffer texts = {0};
+    int is_done;
+    Py_BEGIN_ALLOW_THREADS
+    is_done = open_block(&reader, data, end) &&
+              expand_records(&reader, (const int32_t *)records, (size_t)size / sizeof(int32_t), &texts);
+    Py_END_ALLOW_THREADS
+    PyObject *result =
+        is_done ? PyBytes_FromStringAndSize((const char *)texts.bytes, (Py_ssize_t)texts.size) : fail_on_block();
+    free(reader.values), free(texts.bytes);
+    return result;
 }
 
 static PyObject *copy_of(const Buffer *buffer) {
@@ -109,7 +138,9 @@ static PyObject *finish(PyObject *self, PyObject *Py_UNUSED(arguments)) {
         if (!text || PyList_SetItem(strings, (Py_ssize_t)i, text)) Py_CLEAR(strings);
     }
     if (!strings) return NULL;
-    return Py_BuildValue("NNNN", copy_of(&s->rows), copy_of(&s->args), copy_of(&s->readings), strings);
+    PyObject *block = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)write_block(&s->args, NULL));
+    if (block) write_block(&s->args, (unsigned char *)PyBytes_AsString(block));
+    return Py_BuildValue("NNNN", copy_of(&s->rows), block, copy_of(&s->readings), strings);
 }
 
 static PyMethodDef methods[] = {
@@ -127,7 +158,9 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {"tb_plugin.backend.readers.chrome._scanner.Scanner", sizeof(ScannerObject),
                            0, Py_TPFLAGS_DEFAULT, slots};
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_scanner"};
+static PyMethodDef functions[] = {{"expand", expand, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_scanner", .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__scanner(void) {
     PyObject *module = PyModule_Create(&definition);

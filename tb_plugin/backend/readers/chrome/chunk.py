@@ -6,6 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tb_plugin.backend.readers.args_block import (
+    SCANNER_EXTENSION,
+    block_of,
+    compress_block,
+    texts_of,
+)
 from tb_plugin.backend.readers.chrome.batch import (
     MISSING,
     PARSED_READING_DTYPE,
@@ -20,11 +26,9 @@ from tb_plugin.backend.readers.chrome.python_reader import Event, to_id, to_ns, 
 from tb_plugin.backend.readers.chrome.repair import read_or_repair, skip_list_end
 from tb_plugin.backend.readers.chrome.tables import split_by_phase
 from tb_plugin.backend.readers.notices import Notice, Notices
-from tb_plugin.backend.readers.spill import compress_args
 from tb_plugin.sampler.arrays import Array
 from tb_plugin.sampler.native import load_extension
 
-_EXTENSION = "tb_plugin.backend.readers.chrome._scanner"
 _SEPARATORS = re.compile(rb"[ \t\r\n,]*")
 
 
@@ -33,7 +37,7 @@ class _Scanner:
 
     def __init__(self, data: bytes, row_bytes: int) -> None:
         self._data, self._row_bytes = data, row_bytes
-        self._args, self._rows = bytearray(), 0
+        self._args: list[bytes] = []
 
     def scan(self, position: int, stop: int, /) -> int:
         """Adds a row for each event that starts before `stop`. Returns the first byte left."""
@@ -42,17 +46,16 @@ class _Scanner:
 
     def add_blank_row(self, args_text: bytes, /) -> int:
         """Keeps a place for an event that Python read, and returns its row."""
-        self._args += args_text + b"\0"
-        self._rows += 1
-        return self._rows - 1
+        self._args.append(args_text)
+        return len(self._args) - 1
 
-    def finish(self) -> tuple[bytearray, bytearray, bytearray, list[str]]:
-        """The rows, their NUL-terminated args, the readings, and the strings, still escaped."""
-        return bytearray(self._rows * self._row_bytes), self._args, bytearray(), []
+    def finish(self) -> tuple[bytearray, bytes, bytearray, list[str]]:
+        """The rows, the block of their args, the readings, and the strings, still escaped."""
+        return bytearray(len(self._args) * self._row_bytes), block_of(self._args), bytearray(), []
 
 
 def has_scanner() -> bool:
-    return load_extension(_EXTENSION) is not None
+    return load_extension(SCANNER_EXTENSION) is not None
 
 
 class ChunkReader:
@@ -61,7 +64,7 @@ class ChunkReader:
     def __init__(self, arg_columns: tuple[ArgColumn, ...]) -> None:
         self._arg_columns = arg_columns
         self._dtype = row_dtype(arg_columns)
-        self._native = load_extension(_EXTENSION)
+        self._native = load_extension(SCANNER_EXTENSION)
         self._keys = tuple(
             (key, position, column.is_text)
             for position, column in enumerate(arg_columns)
@@ -101,21 +104,21 @@ class ChunkReader:
             rows[list(handed_off.rows)] = np.array(list(handed_off.rows.values()), self._dtype)
         scanned = np.frombuffer(reading_bytes, READING_DTYPE).astype(PARSED_READING_DTYPE)
         readings = np.append(scanned, np.array(handed_off.readings, PARSED_READING_DTYPE))
-        metadata_rows = np.flatnonzero(rows["phase"] == ord("M")).tolist()
-        each_args = args.split(b"\0") if metadata_rows else []
         unescaped = [json.loads(f'"{text}"') if "\\" in text else text for text in strings]
         if handed_off.rows:
             unescaped += reversed(handed_off.strings)
             unescaped = _number_by_first_use(unescaped, rows, readings, self._arg_columns)
-        events, flow_points = split_by_phase(rows, self._arg_columns, handed_off.notices)
+        events, flow_points, metadata_rows = split_by_phase(
+            rows, self._arg_columns, handed_off.notices
+        )
         return Batch(
             rows=rows,
             events=events,
             flow_points=flow_points,
             strings=unescaped,
             readings=readings[np.argsort(readings["row"], kind="stable")],
-            metadata_args=[bytes(each_args[row]) for row in metadata_rows],
-            args_block=compress_args(args),
+            metadata_args=texts_of(args, metadata_rows) if len(metadata_rows) else [],
+            args_block=compress_block(args),
             list_ends=handed_off.list_ends,
             notices=handed_off.notices,
             end=end,

@@ -15,6 +15,7 @@ from tb_plugin.backend.readers.notices import Notices
 from tb_plugin.backend.readers.source import open_source
 from tb_plugin.backend.readers.spill import Scratch, SpilledArgs, SpilledTable
 from tb_plugin.sampler.arrays import Bools, Ints
+from tb_plugin.sampler.take import take
 
 
 class MetadataEvent(NamedTuple):
@@ -166,7 +167,7 @@ class Collector:
 
 def _in_file(table: Columns, offset: int, ids: Ints, texts: tuple[str, ...]) -> Columns:
     """A chunk's table with the file's offsets, and the file's strings in the columns `texts`."""
-    moved = {name: ids.take(table[name]) for name in texts}
+    moved = {name: take(ids, table[name]) for name in texts}
     return table | moved | {"offset": np.add(table["offset"], offset, dtype=np.int64)}
 
 

@@ -1,31 +1,67 @@
-/* Picks arguments out of a stored block of NUL-terminated args. store/args.py is the oracle. */
+/* Picks arguments out of a stored block of args. store/args.py is the oracle. */
 #include "scan_events.h"
 
+/* What a template has under one key. A hole's `value` is its last one's. */
+typedef struct {
+    enum { NOT_THERE, CONSTANT, HOLE } state;
+    uint32_t hole;
+    int64_t value, held;
+} Pick;
+
 /* An integer as itself, and any other value as the number of its JSON text. */
-static inline int pick_value(Scanner *s, const ArgKey *key, const Token *token, int64_t *value) {
-    if (token->type == ABSENT) return 1;
-    if (!key->is_text) {
-        int64_t id = MISSING;
-        if (token->type != NUMBER || !read_id(token, &id) || id >> 62 == 1) return 0;
-        return *value = id, 1;
-    }
+static int pick_constant(Scanner *s, const ArgKey *key, const Token *token, int64_t *value) {
+    if (!key->is_text) return token->type == NUMBER && read_id(token, value) && *value >> 62 != 1;
     size_t quote = token->type == PLAIN_STRING || token->type == ESCAPED_STRING;
     return (*value = intern(&s->strings, token->at - quote, token->size + 2 * quote)) >= 0;
 }
 
-/* For each of the ascending `wanted` records: whether it was taken, and then its values. */
-static void pick_args(Scanner *s, const int32_t *wanted, size_t count, int64_t *out) {
+/* Fills a Pick for each key. Returns whether the template can be taken. */
+static int pick_template(Scanner *s, const BlockReader *r, const Template *its, Pick *picks) {
     Event event;
-    Cursor p = s->data;
-    for (int32_t record = 0; count; count--, wanted++, out += 1 + s->arg_columns) {
-        for (; record < *wanted && p < s->end; record++) p += strlen((const char *)p) + 1;
-        for (int i = 0; i < s->arg_columns; i++) out[1 + i] = MISSING;
-        out[0] = p < s->end;
-        if (p >= s->end || !*p) continue;
-        memset(&event, 0, offsetof(Event, wanted) + (size_t)s->key_count * sizeof(Token));
-        Cursor after = take_args(s, p, &event);
-        out[0] = after && !*after;
-        for (int i = 0; out[0] && i < s->key_count; i++)
-            out[0] = pick_value(s, &s->keys[i], &event.wanted[i], &out[1 + s->keys[i].column]);
+    clear_event(s, &event);
+    Cursor p = r->text + its->text_start, after = *p ? take_args(s, p, &event) : p;
+    if (!after || *after) return 0;
+    for (int i = 0; i < s->key_count; i++) {
+        const Token *token = &event.wanted[i];
+        Pick *pick = &picks[i];
+        *pick = (Pick){token->type == ABSENT ? NOT_THERE : CONSTANT, its->first_hole, -1, 0};
+        if (pick->state == NOT_THERE) continue;
+        while (pick->hole < its->end_hole && r->text + r->hole_offsets[pick->hole] != token->at)
+            pick->hole++;
+        if (pick->hole < its->end_hole) pick->state = HOLE;
+        else if (!pick_constant(s, &s->keys[i], token, &pick->value)) return 0;
     }
+    return 1;
+}
+
+static inline int pick_hole(Scanner *s, const ArgKey *key, int64_t held, Pick *pick) {
+    unsigned char text[MAX_INTEGER_SIZE];
+    if (!key->is_text) return pick->value = held, 1;
+    if (pick->value >= 0 && pick->held == held) return 1;
+    pick->held = held;
+    return (pick->value = intern(&s->strings, text, put_integer(text, held))) >= 0;
+}
+
+/* For each of the ascending `wanted` records: whether it was taken, and then its values. Each
+ * template is parsed once. Returns whether the block has them all. */
+static int pick_args(Scanner *s, BlockReader *r, const int32_t *wanted, size_t count, int64_t *out) {
+    enum { UNSEEN, TAKEN, LEFT };
+    unsigned char *verdicts = calloc(r->template_count + 1, 1);
+    Pick *all_picks = malloc((r->template_count * (size_t)s->key_count + 1) * sizeof *all_picks);
+    const Template *its;
+    for (; verdicts && all_picks && count && (its = seek_record(r, *wanted)); count--, wanted++) {
+        size_t number = (size_t)(its - r->templates);
+        Pick *picks = all_picks + number * (size_t)s->key_count;
+        if (verdicts[number] == UNSEEN) verdicts[number] = pick_template(s, r, its, picks) ? TAKEN : LEFT;
+        for (int i = 0; i < s->arg_columns; i++) out[1 + i] = MISSING;
+        out[0] = verdicts[number] == TAKEN;
+        for (int i = 0; out[0] && i < s->key_count; i++) {
+            Pick *pick = &picks[i];
+            if (pick->state == HOLE) out[0] = pick_hole(s, &s->keys[i], r->values[pick->hole], pick);
+            if (pick->state != NOT_THERE) out[1 + s->keys[i].column] = pick->value;
+        }
+        out += 1 + s->arg_columns;
+    }
+    free(verdicts), free(all_picks);
+    return !count;
 }

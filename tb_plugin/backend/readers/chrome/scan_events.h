@@ -1,12 +1,13 @@
 /* Turns well-formed trace events into rows. batch.py describes the rows, and python_reader.py is
  * the oracle: an event is either taken just as that reader would take it, or left to it. */
-#include "scan_json.h"
 #include "scan_memory.h"
+#include "scan_numbers.h"
 
+#include "scan_args_block.h"
 #include "scan_layouts.h"
+#include "scan_repeats.h"
 
 #define MISSING INT64_MIN
-#define MAX_TIME_US 4000000000000000 /* MAX_TIME_NS in batch.py */
 #define MAX_ARG_KEYS 64
 #define MAX_KEY_SIZE 48
 
@@ -33,20 +34,36 @@ typedef struct {
     int first_key[MAX_KEY_SIZE]; /* by size, plus 1 */
     int key_count, arg_columns;
     size_t row_size;
-    Buffer rows, args, readings, thread_key;
+    Buffer rows, readings, originals, draft;
     Strings strings;
+    BlockWriter args;
+    Repeats repeats;
     Layouts layouts;
     Token last_pid, last_tid; /* of the event before, which most events repeat */
     int32_t last_thread;      /* their string, plus 1 */
 } Scanner;
 
 typedef struct {
+    Token numbers[MAX_HOLES]; /* the first that are members of the args */
+    int number_count;
     Token phase, category, name, pid, tid, ts, dur, id, args, wanted[MAX_ARG_KEYS];
 } Event;
 
+/* The first event of a leaf. Its repeats copy its row, but for the fields that have a slot. */
+typedef struct {
+    uint32_t row;
+    int32_t args_template;
+    uint8_t id_slot, arg_slots[MAX_ARG_KEYS];
+} Original;
+
+static inline void clear_event(const Scanner *s, Event *event) {
+    size_t first = offsetof(Event, number_count);
+    memset((char *)event + first, 0, offsetof(Event, wanted) - first + (size_t)s->key_count * sizeof(Token));
+}
+
 static void free_scanner(Scanner *s) {
-    free(s->rows.bytes), free(s->args.bytes), free(s->readings.bytes), free(s->thread_key.bytes);
-    free(s->strings.text.bytes), free(s->strings.entries.bytes), free(s->strings.slots);
+    free(s->rows.bytes), free(s->readings.bytes), free(s->originals.bytes), free(s->draft.bytes);
+    free_strings(&s->strings), free_writer(&s->args), free_repeats(&s->repeats);
     free(s);
 }
 
@@ -104,6 +121,8 @@ static inline Cursor take_members(Scanner *s, Cursor p, Event *event, int root) 
         if (root == EVENT_ROOT && token == &event->args) p = take_args(s, p, event);
         else p = take_value(p, s->end, token, root == EVENT_ROOT ? 1 : 2);
         if (!p) return NULL;
+        if (root == ARGS_ROOT && token->type == NUMBER && event->number_count < MAX_HOLES)
+            event->numbers[event->number_count++] = *token;
     }
 }
 
@@ -114,32 +133,9 @@ static inline Cursor take_args(Scanner *s, Cursor p, Event *event) {
     return after;
 }
 
-/* Sets `value` to the next eight digits and moves past them, if there are as many before `end`. */
-static inline Cursor take_eight_digits(Cursor p, Cursor end, int64_t *value) {
-    if (end - p < 8) return p;
-    uint64_t word = digit_values(p);
-    if (non_digits(word)) return p;
-    word = (10 * word + (word >> 8)) & 0x00FF00FF00FF00FFu;
-    word = (100 * word + (word >> 16)) & 0x0000FFFF0000FFFFu;
-    return *value = (int64_t)((10000 * word + (word >> 32)) & 0xFFFFFFFFu), p + 8;
-}
-
-/* Decimal microseconds to nanoseconds, rounding half away from zero. */
-static inline int read_time(const Token *token, int64_t *ns) {
+static inline int read_time(const Scanner *s, const Token *token, int64_t *ns) {
     *ns = MISSING;
-    if (token->type == ABSENT) return 1;
-    Cursor p = token->at + (*token->at == '-'), digits = p;
-    int64_t value = 0;
-    p = take_eight_digits(p, token->at + token->size, &value);
-    for (; is_digit(*p) && p - digits < 17; p++) value = 10 * value + (*p - '0');
-    if (p == digits || value >= MAX_TIME_US - 1) return 0;
-    int has_point = *p == '.';
-    p += has_point;
-    for (int place = 0; place < 3; place++)
-        value = 10 * value + (has_point && is_digit(*p) ? *p++ - '0' : 0);
-    if (has_point && is_digit(*p)) value += *p >= '5', p = skip_digits(p, p);
-    *ns = *token->at == '-' ? -value : value;
-    return p == token->at + token->size;
+    return token->type == ABSENT || take_time(token->at, s->end, ns) == token->at + token->size;
 }
 
 /* A short integer is itself. Any other text becomes its FNV-1a hash, above all short integers. */
@@ -169,7 +165,7 @@ static inline int32_t read_thread(Scanner *s, const Token *pid, const Token *tid
     if (pid->type >= ESCAPED_STRING || tid->type >= ESCAPED_STRING) return -1;
     if (s->last_thread && is_same_token(pid, &s->last_pid) && is_same_token(tid, &s->last_tid))
         return s->last_thread - 1;
-    unsigned char *key = reserve(&s->thread_key, pid->size + 1 + tid->size);
+    unsigned char *key = reserve(&s->draft, pid->size + 1 + tid->size);
     if (!key) return -1;
     if (pid->size) memcpy(key, pid->at, pid->size);
     key[pid->size] = 0;
@@ -211,44 +207,139 @@ static int add_readings(Scanner *s, const Token *args) {
 }
 
 /* Room for one more row and its args, so that commit_row cannot fail. */
-static inline Row *reserve_row(Scanner *s, size_t args_size) {
-    return reserve(&s->args, args_size + 1) ? (Row *)reserve(&s->rows, s->row_size) : NULL;
+static inline Row *reserve_row(Scanner *s) {
+    if (!reserve(&s->args.records, (1 + MAX_HOLES) * MAX_VARINT_SIZE)) return NULL;
+    return (Row *)reserve(&s->rows, s->row_size);
 }
 
-static inline void commit_row(Scanner *s, Cursor args, size_t args_size) {
-    if (args_size) memcpy(s->args.bytes + s->args.size, args, args_size);
-    s->args.size += args_size;
-    s->args.bytes[s->args.size++] = 0;
+static inline void commit_row(Scanner *s, int32_t args_template, const int64_t *values) {
+    add_record(&s->args, args_template, values);
     s->rows.size += s->row_size;
 }
 
-static inline int add_event(Scanner *s, const Event *event, Cursor start) {
-    Row *row = reserve_row(s, event->args.size);
-    if (!row || event->phase.type != PLAIN_STRING || event->phase.size != 1) return 0;
-    if (event->ts.type == ABSENT && *event->phase.at != 'M') return 0; /* it may need repair */
-    row->phase = *event->phase.at, row->offset = (int32_t)(start - s->data), row->unused = 0;
-    if (!read_time(&event->ts, &row->ts_ns) || !read_time(&event->dur, &row->dur_ns) ||
-        !read_id(&event->id, &row->id) || (row->name = read_text(s, &event->name)) < 0 ||
-        (row->category = read_text(s, &event->category)) < 0 ||
-        (row->thread = read_thread(s, &event->pid, &event->tid)) < 0 ||
-        !read_wanted(s, event, row) || (row->phase == 'C' && !add_readings(s, &event->args)))
-        return 0;
-    commit_row(s, event->args.at, event->args.size);
+/* The numbers in which an event's repeats may differ from it, by slot. Others are ABSENT. */
+typedef struct {
+    Token tokens[SLOTS];
+    int64_t values[SLOTS];
+    int count;
+} Slots;
+
+static inline int is_integer(const Scanner *s, const Token *token, int64_t *value) {
+    return token->type != ABSENT && take_integer(token->at, s->end, value) == token->at + token->size;
+}
+
+static void find_slots(const Scanner *s, const Event *event, Slots *slots) {
+    slots->tokens[TS_SLOT] = event->ts, slots->tokens[DUR_SLOT] = event->dur;
+    slots->tokens[ID_SLOT] = is_integer(s, &event->id, &slots->values[ID_SLOT]) ? event->id : (Token){0};
+    slots->count = FIRST_HOLE;
+    for (int i = 0; i < event->number_count; i++)
+        if (is_integer(s, &event->numbers[i], &slots->values[slots->count]))
+            slots->tokens[slots->count++] = event->numbers[i];
+}
+
+/* The number of the template that has a hole for each of `holes` in the text, or -1. */
+static int32_t add_template(Scanner *s, Cursor text, size_t size, const Token *holes, size_t count) {
+    unsigned char *draft = reserve(&s->draft, size + 1), *out = draft;
+    uint32_t offsets[MAX_HOLES];
+    Cursor from = text;
+    if (!draft) return -1;
+    for (size_t i = 0; i < count; from = holes[i].at + holes[i].size, i++) {
+        memcpy(out, from, (size_t)(holes[i].at - from));
+        out += holes[i].at - from;
+        offsets[i] = (uint32_t)(out - draft), *out++ = '0';
+    }
+    if (size) memcpy(out, from, (size_t)(text + size - from)), out += text + size - from;
+    *out++ = 0;
+    return intern_template(&s->args, draft, (size_t)(out - draft), offsets, count);
+}
+
+/* Returns whether a repeat's row can be filled from its slots. */
+static int find_arg_slots(const Scanner *s, const Event *event, const Slots *slots, uint8_t *arg_slots) {
+    for (int i = 0; i < s->key_count; i++) {
+        const Token *token = &event->wanted[i];
+        if (token->type == ABSENT || token->type == OTHER) continue;
+        int slot = slots->count - 1;
+        while (slot >= FIRST_HOLE && slots->tokens[slot].at != token->at) slot--;
+        if (slot >= FIRST_HOLE && s->keys[i].is_text) return 0;
+        arg_slots[s->keys[i].column] = (uint8_t)(slot >= FIRST_HOLE ? slot : NO_SLOT);
+    }
     return 1;
+}
+
+/* Teaches the tree the event from `p` to `after`, whose row comes next, if there is room. */
+static void learn_event(Scanner *s, const Event *event, const Slots *slots, int32_t args_template,
+                        Cursor p, Cursor after) {
+    Original *original = (Original *)reserve(&s->originals, sizeof *original);
+    if (!original) return;
+    *original = (Original){(uint32_t)(s->rows.size / s->row_size), args_template,
+                           slots->tokens[ID_SLOT].type == ABSENT ? NO_SLOT : ID_SLOT, {0}};
+    if (!find_arg_slots(s, event, slots, original->arg_slots)) return;
+    uint32_t order[SLOTS], count = 0, node = 0;
+    for (int slot = TS_SLOT; slot < slots->count; slot++) {
+        if (slots->tokens[slot].type == ABSENT) continue;
+        uint32_t at = count++;
+        for (; at && slots->tokens[order[at - 1]].at > slots->tokens[slot].at; at--) order[at] = order[at - 1];
+        order[at] = (uint32_t)slot;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        const Token *token = &slots->tokens[order[i]];
+        if (!(node = learn_piece(&s->repeats, node, p, (size_t)(token->at - p), order[i]))) return;
+        p = token->at + token->size;
+    }
+    if (!(node = learn_piece(&s->repeats, node, p, (size_t)(after - p), NO_SLOT))) return;
+    note_leaf(&s->repeats, node);
+    node_of(&s->repeats, node)->meaning = (uint32_t)(s->originals.size / sizeof *original);
+    s->originals.size += sizeof *original;
+}
+
+/* Parses the event at `start` into `row`. */
+static Cursor add_event(Scanner *s, Cursor start, Row *row) {
+    Event event;
+    Slots slots;
+    clear_event(s, &event);
+    Cursor after = take_members(s, start + 1, &event, EVENT_ROOT);
+    if (!after || event.phase.type != PLAIN_STRING || event.phase.size != 1) return NULL;
+    if (event.ts.type == ABSENT && *event.phase.at != 'M') return NULL; /* it may need repair */
+    row->phase = *event.phase.at, row->offset = (int32_t)(start - s->data), row->unused = 0;
+    if (!read_time(s, &event.ts, &row->ts_ns) || !read_time(s, &event.dur, &row->dur_ns) ||
+        !read_id(&event.id, &row->id) || (row->name = read_text(s, &event.name)) < 0 ||
+        (row->category = read_text(s, &event.category)) < 0 ||
+        (row->thread = read_thread(s, &event.pid, &event.tid)) < 0 || !read_wanted(s, &event, row))
+        return NULL;
+    find_slots(s, &event, &slots);
+    int32_t args_template = add_template(s, event.args.at, event.args.size, &slots.tokens[FIRST_HOLE],
+                                         (size_t)(slots.count - FIRST_HOLE));
+    if (args_template < 0 || (row->phase == 'C' && !add_readings(s, &event.args))) return NULL;
+    if (row->phase != 'C') learn_event(s, &event, &slots, args_template, start, after);
+    commit_row(s, args_template, &slots.values[FIRST_HOLE]);
+    return after;
+}
+
+static inline Cursor add_repeat(Scanner *s, Cursor start, Row *row, int64_t *values) {
+    uint32_t number;
+    values[TS_SLOT] = values[DUR_SLOT] = MISSING;
+    Cursor after = take_repeat(&s->repeats, start, s->end, values, &number);
+    if (!after) return NULL;
+    const Original *original = (const Original *)s->originals.bytes + number;
+    const Row *first = (const Row *)(s->rows.bytes + original->row * s->row_size);
+    *row = *first;
+    row->ts_ns = values[TS_SLOT], row->dur_ns = values[DUR_SLOT], row->offset = (int32_t)(start - s->data);
+    values[NO_SLOT] = first->id, row->id = values[original->id_slot];
+    for (int i = 0; i < s->arg_columns; i++) /* NO_SLOT holds the first's value, to spare a branch */
+        values[NO_SLOT] = first->args[i], row->args[i] = values[original->arg_slots[i]];
+    commit_row(s, original->args_template, &values[FIRST_HOLE]);
+    return after;
 }
 
 /* Takes the events that start before `stop`, and returns where the first one not taken starts. */
 static Cursor scan_events(Scanner *s, Cursor p, Cursor stop) {
-    Event event;
+    int64_t values[SLOTS];
     /* Growing would copy them several times. Pages that are never written cost nothing. */
-    if (!s->args.bytes && p < stop)
-        reserve(&s->args, (size_t)(stop - p) / 2), reserve(&s->rows, (size_t)(stop - p) / 4);
-    for (;;) {
+    if (!s->rows.bytes && p < stop) reserve(&s->rows, (size_t)(stop - p) / 4);
+    for (Cursor after;; p = after) {
         while (is_space(*p) || *p == ',') p++;
-        if (p >= stop || *p != '{') return p;
-        memset(&event, 0, offsetof(Event, wanted) + (size_t)s->key_count * sizeof(Token));
-        Cursor after = take_members(s, p + 1, &event, EVENT_ROOT);
-        if (!after || !add_event(s, &event, p)) return p;
-        p = after;
+        Row *row = p < stop && *p == '{' ? reserve_row(s) : NULL;
+        if (!row || !((after = add_repeat(s, p, row, values)) || (after = add_event(s, p, row))))
+            return p;
     }
 }

@@ -32,26 +32,45 @@ static inline Cursor skip_spaces(Cursor p) {
     return p;
 }
 
-/* Eight bytes, the first one lowest, in which a digit has become its value. */
-static inline uint64_t digit_values(Cursor p) {
+/* Eight bytes, the first one lowest. */
+static inline uint64_t load_word(Cursor p) {
     uint64_t word = 0;
-    for (int i = 0; i < 8; i++) word |= (uint64_t)p[i] << 8 * i; /* compiles to one load */
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    for (int i = 0; i < 8; i++) word |= (uint64_t)p[i] << 8 * i;
+#else
+    memcpy(&word, p, sizeof word);
+#endif
+    return word;
+}
+
+/* The place of the lowest byte that is not 0. There must be one. */
+static inline int lowest_byte(uint64_t word) {
+#if defined(__GNUC__)
+    return __builtin_ctzll(word) / 8;
+#else
+    int place = 0;
+    for (; !(word & 0xFF); word >>= 8) place++;
+    return place;
+#endif
+}
+
+/* The next eight bytes, in which a digit has become its value. */
+static inline uint64_t digit_values(Cursor p, Cursor end) {
+    uint64_t word = 0;
+    if (end - p >= 8) word = load_word(p);
+    else
+        for (int i = 0; i < end - p; i++) word |= (uint64_t)p[i] << 8 * i;
     return word ^ 0x3030303030303030u;
 }
 
-/* The top bit of the first byte that was no digit is set, and none below it. */
-static inline uint64_t non_digits(uint64_t values) {
-    return (values | (values + 0x7676767676767676u)) & 0x8080808080808080u;
+/* How many of those are digits, before the first that is none. */
+static inline int count_digits(uint64_t values) {
+    uint64_t others = (values | (values + 0x7676767676767676u)) & 0x8080808080808080u;
+    return others ? lowest_byte(others) : 8;
 }
 
 static inline Cursor skip_digits(Cursor p, Cursor end) {
-#if defined(__GNUC__)
-    for (uint64_t found; end - p >= 8; p += 8)
-        if ((found = non_digits(digit_values(p)))) return p + __builtin_ctzll(found) / 8;
-#else
-    (void)end;
-#endif
-    while (is_digit(*p)) p++;
+    for (int count = 8; count == 8; p += count) count = count_digits(digit_values(p, end));
     return p;
 }
 

@@ -50,14 +50,17 @@ static inline uint64_t hash_text(const unsigned char *text, size_t size) {
     } else {
         for (size_t i = 0; i + 8 < size; i += 8) {
             memcpy(&word, text + i, 8);
-            hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
-            hash ^= hash >> 32;
+            hash = (hash << 23 | hash >> 41) + word * 0xD6E8FEB86659FD93u;
         }
         memcpy(&word, text + size - 8, 8);
     }
     hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
     hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15u;
     return hash ^ hash >> 32;
+}
+
+static void free_strings(Strings *strings) {
+    free(strings->text.bytes), free(strings->entries.bytes), free(strings->slots);
 }
 
 static int grow_slots(Strings *strings) {
@@ -74,22 +77,45 @@ static int grow_slots(Strings *strings) {
     return 1;
 }
 
-static inline int32_t intern(Strings *strings, const unsigned char *text, size_t size) {
-    if (2 * strings->count >= strings->slot_count && !grow_slots(strings)) return -1;
-    uint64_t hash = hash_text(text, size);
+/* Equal texts have equal hashes only in one `scope`. */
+static inline uint64_t hash_in(size_t scope, const unsigned char *text, size_t size) {
+    return hash_text(text, size) + scope * 0x9E3779B97F4A7C15u;
+}
+
+/* The slot that holds the text, or else the empty one where it belongs. */
+static inline uint32_t *slot_of(const Strings *strings, uint64_t hash, const unsigned char *text,
+                                size_t size) {
     size_t slot = hash & (strings->slot_count - 1);
     for (; strings->slots[slot]; slot = (slot + 1) & (strings->slot_count - 1)) {
         const Entry *entry = (Entry *)strings->entries.bytes + (strings->slots[slot] - 1);
         if (entry->hash == hash && entry->size == size &&
             is_same_text(strings->text.bytes + entry->offset, text, size))
-            return (int32_t)strings->slots[slot] - 1;
+            break;
     }
+    return &strings->slots[slot];
+}
+
+/* The text's number, or -1. The table must not be empty. */
+static inline int32_t find_in(const Strings *strings, size_t scope, const unsigned char *text,
+                              size_t size) {
+    return (int32_t)*slot_of(strings, hash_in(scope, text, size), text, size) - 1;
+}
+
+static int32_t intern_in(Strings *strings, size_t scope, const unsigned char *text, size_t size) {
+    if (2 * strings->count >= strings->slot_count && !grow_slots(strings)) return -1;
+    uint64_t hash = hash_in(scope, text, size);
+    uint32_t *slot = slot_of(strings, hash, text, size);
+    if (*slot) return (int32_t)*slot - 1;
     Entry *entry = (Entry *)reserve(&strings->entries, sizeof *entry);
     unsigned char *copy = reserve(&strings->text, size);
     if (!entry || !copy) return -1;
     memcpy(copy, text, size);
     *entry = (Entry){hash, strings->text.size, size};
     strings->entries.size += sizeof *entry, strings->text.size += size;
-    strings->slots[slot] = (uint32_t)++strings->count;
+    *slot = (uint32_t)++strings->count;
     return (int32_t)strings->count - 1;
+}
+
+static inline int32_t intern(Strings *strings, const unsigned char *text, size_t size) {
+    return intern_in(strings, 0, text, size);
 }

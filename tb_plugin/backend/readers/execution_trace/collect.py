@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import orjson
-import zstandard
 
 from tb_plugin.backend.files.location import AnyPath
 from tb_plugin.backend.model.errors import FormatError
 from tb_plugin.backend.model.notes import Note, warning
 from tb_plugin.backend.model.trace import ArgsBlocks
 from tb_plugin.backend.model.wording import format_count
+from tb_plugin.backend.readers.args_block import block_of, compress_block
 from tb_plugin.backend.readers.execution_trace import schemas
 from tb_plugin.backend.readers.execution_trace.header import EtHeader, find_gpus, identify
 from tb_plugin.backend.readers.execution_trace.model import EtColumns, EtFacts, Nodes, Tensors
@@ -137,7 +137,7 @@ class _NodeCollector:
     def _close_block(self) -> None:
         if self._pending:
             # The result keeps a buffer of the worst case's size, unless it is copied.
-            block = zstandard.compress(b"\0".join([*self._pending, b""]), 1)
+            block = compress_block(block_of(self._pending))
             self._blocks.append(bytes(memoryview(block)))
         self._pending = []
 

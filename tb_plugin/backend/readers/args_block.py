@@ -1,0 +1,88 @@
+"""The format in which a block of records' args is stored. chrome/scan_args_block.h is its C twin.
+
+Most args differ from an earlier event's only in their integers. So each distinct text is kept
+once, as a template with a `0`, its hole, in place of each integer member. A block has, in turn:
+
+- the number of templates, of holes, and of bytes of text;
+- for each template, the start and end of its text, and its first hole and the one after its last;
+- each hole's place in the text;
+- the templates' texts, each followed by a NUL byte;
+- for each record, as varints: its template, and for each hole the zigzag-coded step from the value
+  that the hole last held.
+
+The numbers before the text have 32 bits. The block is stored as one zstd frame.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+import numpy as np
+import zstandard
+
+from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.native import load_extension
+
+SCANNER_EXTENSION = "tb_plugin.backend.readers.chrome._scanner"
+
+_HEADER_WORDS, _TEMPLATE_WORDS = 3, 4
+
+
+def compress_block(block: bytes) -> bytes:
+    return zstandard.ZstdCompressor(level=1).compress(block)
+
+
+def block_of(texts: Iterable[bytes]) -> bytes:
+    """A block with a record for each text, and no holes. No text may hold a NUL byte."""
+    numbers: dict[bytes, int] = {}
+    records = bytearray()
+    for text in texts:
+        number = numbers.setdefault(text, len(numbers))
+        while number >= 0x80:
+            records.append(number & 0x7F | 0x80)
+            number >>= 7
+        records.append(number)
+    starts = np.array([*accumulate((len(text) + 1 for text in numbers), initial=0)], np.uint32)
+    templates = np.zeros((len(numbers), _TEMPLATE_WORDS), np.uint32)
+    templates[:, 0], templates[:, 1] = starts[:-1], starts[1:] - 1
+    header = np.array([len(numbers), 0, starts[-1]], np.uint32)
+    return b"".join([header.tobytes(), templates.tobytes(), b"\0".join([*numbers, b""]), records])
+
+
+def expand(block: bytes, records: Ints) -> bytes:
+    """The texts of the block's ascending `records`, each followed by a NUL byte."""
+    if native := load_extension(SCANNER_EXTENSION):
+        texts: bytes = native.expand(block, records.astype(np.int32))
+        return texts
+    count, hole_count, text_size = np.frombuffer(block, np.uint32, _HEADER_WORDS).tolist()
+    words = np.frombuffer(block, np.uint32, _HEADER_WORDS + _TEMPLATE_WORDS * count + hole_count)
+    templates = words[_HEADER_WORDS : len(words) - hole_count].reshape(-1, _TEMPLATE_WORDS).tolist()
+    places = words[len(words) - hole_count :].tolist()
+    text = block[words.nbytes : words.nbytes + text_size]
+    numbers, values = _varints(block[words.nbytes + text_size :]), [0] * hole_count
+    pieces, reached = [], -1
+    for record in records.tolist():
+        for _ in range(record - reached):
+            start, end, first_hole, end_hole = templates[next(numbers)]
+            for hole in range(first_hole, end_hole):
+                values[hole] += (step := next(numbers)) >> 1 ^ -(step & 1)
+        reached, position = record, start
+        for hole in range(first_hole, end_hole):
+            pieces += [text[position : places[hole]], b"%d" % values[hole]]
+            position = places[hole] + 1
+        pieces.append(text[position : end + 1])
+    return b"".join(pieces)
+
+
+def texts_of(block: bytes, records: Ints) -> list[bytes]:
+    """The text of each of the block's ascending `records`."""
+    return expand(block, records).split(b"\0")[:-1]
+
+
+def _varints(data: bytes) -> Iterator[int]:
+    value = shift = 0
+    for byte in data:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            yield value
+            value = shift = 0
