@@ -40,7 +40,8 @@ sanitize: .venv/.package .venv/.test
 	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
 	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys \
 	  -k 'not [python and not python] and not real_traces and not logdirs and not test_source' \
-	  tests/reader tests/sampler/test_sweeps.py tests/sampler/test_dag.py tests/store/test_args.py $(FLAGS)
+	  tests/reader tests/sampler/test_sweeps.py tests/sampler/test_dag.py tests/store/test_args.py \
+	  tests/sampler/test_forest.py tests/sampler/test_groups.py $(FLAGS)
 
 fuzz:
 	mkdir -p build/fuzz/scanner

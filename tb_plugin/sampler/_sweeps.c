@@ -143,6 +143,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 #include "order_rows.h"
 #include "sample_lane.h"
 #include "take_rows.h"
+#include "total_groups.h"
 #include "walk_forest.h"
 #ifndef _WIN32
 #include "guard_map.h"
@@ -152,6 +153,11 @@ static PyMethodDef functions[] = {
     {"find_parents", find_parents, METH_VARARGS, NULL},
     {"pack_lanes", pack_lanes, METH_VARARGS, NULL},
     {"walk_forest", walk_forest, METH_VARARGS, NULL},
+    {"sum_subtrees", sum_subtrees, METH_VARARGS, NULL},
+    {"mark_outermost", mark_outermost, METH_VARARGS, NULL},
+    {"find_positions", find_positions, METH_VARARGS, NULL},
+    {"sum_groups", sum_groups, METH_VARARGS, NULL},
+    {"argmax_groups", argmax_groups, METH_VARARGS, NULL},
     {"number_paths", number_paths, METH_VARARGS, NULL},
     {"partition", partition, METH_VARARGS, NULL},
     {"order_intervals", order_intervals, METH_VARARGS, NULL},

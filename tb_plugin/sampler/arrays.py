@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tb_plugin.sampler.native import SWEEPS, load_extension
+
 Array = NDArray[Any]
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 
 NO_ROW = -1
+_MIN_NATIVE_ROWS = 1024  # for fewer, numpy is done before the extension is called
 
 
 def order_by_group(group: Ints) -> Ints:
@@ -47,17 +50,39 @@ def run_numbers(offsets: Ints) -> Ints:
 
 def sum_by(group: Ints, values: Array, groups: int) -> Ints:
     """The sum of each group's whole values, exact up to 2^53, which is 104 days in ns."""
-    return np.bincount(group, values, groups).astype(np.int64)
+    return float_sum_by(group, values, groups).astype(np.int64)
+
+
+def float_sum_by(group: Ints, values: Array, groups: int) -> Floats:
+    """Equals `np.bincount(group, values, groups)`, which would first convert both columns."""
+    if sums := _total_in_c("sum_groups", group, values, groups):
+        return np.frombuffer(sums, np.float64)
+    return np.bincount(group, values, groups).astype(np.float64, copy=False)
 
 
 def argmax_by(group: Ints, values: Ints, groups: int) -> Ints:
     """For each group, the position of its largest value: the first of equals, or NO_ROW if none."""
+    if best := _total_in_c("argmax_groups", group, values, groups):
+        return np.frombuffer(best, np.int64)
     largest = np.full(groups, np.iinfo(np.int64).min)
     np.maximum.at(largest, group, values)
     ties = np.flatnonzero(values == largest[group])[::-1]  # reversed, so the first is written last
     position = np.full(groups, NO_ROW)
     position[group[ties]] = ties
     return position
+
+
+def _total_in_c(function: str, group: Ints, values: Array, groups: int) -> bytearray | None:
+    """None where numpy has to do it: for other types, and for a group beyond `groups`."""
+    is_suited = (
+        len(group) >= _MIN_NATIVE_ROWS and group.dtype == np.int32 and values.dtype == np.int64
+    )
+    if not (native := is_suited and load_extension(SWEEPS)):
+        return None
+    totals: bytearray | None = getattr(native, function)(
+        np.ascontiguousarray(group), np.ascontiguousarray(values), groups
+    )
+    return totals
 
 
 def self_times(total: Ints, parent: Ints, child_total: Ints | None = None) -> Ints:

@@ -28,6 +28,9 @@ class Forest:
     def subtree_sums(self, values: Ints) -> Ints:
         """Each node's value plus those of all its descendants."""
         order, size = self._walk
+        if native := load_extension(SWEEPS):
+            columns = _int32(order), _int32(self.parent), np.ascontiguousarray(values, np.int64)
+            return np.frombuffer(native.sum_subtrees(*columns), np.int64)
         before, sums = prefix_sums(gather(values, order)), np.empty(len(values), np.int64)
         for block in blocks(len(order)):
             nodes = order[block].astype(np.intp)
@@ -75,6 +78,9 @@ class Forest:
     def is_outermost(self, key: Ints) -> Bools:
         """Whether no ancestor has the node's key. Keys are positions in a list of them."""
         order, size = self._walk
+        if native := load_extension(SWEEPS):
+            columns = map(_int32, (order, size, key))
+            return np.frombuffer(native.mark_outermost(*columns, int(key.max(initial=0)) + 1), bool)
         place, _ = partition(gather(key, order))
         is_outermost, reached = np.ones(len(key), bool), np.zeros(1, np.int64)
         for block in blocks(len(key)):
@@ -89,7 +95,7 @@ class Forest:
     def _walk(self) -> tuple[Ints, Ints]:
         """The preorder and the sizes: in one pass in C where that is built."""
         if native := load_extension(SWEEPS):
-            walked = native.walk_forest(np.ascontiguousarray(self.parent, np.int32))
+            walked = native.walk_forest(_int32(self.parent))
             order, size = np.frombuffer(walked, np.int32).reshape(2, -1)
             return order, size
         size = np.ones(len(self.parent), np.int64)
@@ -113,6 +119,22 @@ class Forest:
             yield nodes, (ancestors := above[nodes])
             above[nodes] = further = above[ancestors]
             nodes = nodes[further != NO_ROW]
+
+
+def _int32(column: Ints) -> Ints:
+    return np.ascontiguousarray(column, np.int32)
+
+
+def find_positions(rows: Ints, wanted: Ints) -> Ints:
+    """Equals `positions_in(rows, ...)[wanted]` for ascending rows, without that table.
+
+    Each search starts where the last one ended, so it is quickest if `wanted` mostly ascends.
+    """
+    if native := load_extension(SWEEPS):
+        return np.frombuffer(native.find_positions(_int32(rows), _int32(wanted)), np.int32)
+    found = np.searchsorted(rows, wanted)
+    is_there = (np.append(rows, NO_ROW)[found] == wanted) & (wanted != NO_ROW)
+    return np.where(is_there, found, NO_ROW).astype(np.int32)
 
 
 def positions_in(rows: Ints, table_rows: int) -> Ints:

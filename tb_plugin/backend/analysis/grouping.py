@@ -9,7 +9,15 @@ from tb_plugin.backend.analysis.columns import Columns
 from tb_plugin.backend.analysis.steps import without_step_number
 from tb_plugin.backend.model.args import Coded
 from tb_plugin.backend.model.trace import Events
-from tb_plugin.sampler.arrays import NO_ROW, Array, Floats, Ints, argmax_by, run_offsets
+from tb_plugin.sampler.arrays import (
+    NO_ROW,
+    Array,
+    Floats,
+    Ints,
+    argmax_by,
+    float_sum_by,
+    run_offsets,
+)
 from tb_plugin.sampler.blocks import fill_blocks, gather, mark_used
 from tb_plugin.sampler.forest import positions_in
 
@@ -176,9 +184,12 @@ class Tally:
         group, keys = groups
         known = self._positions
         position = np.array([known.setdefault(key, len(known)) for key in keys], np.int64)
-        for name, values in {"calls": None, **sums}.items():
+        totals: dict[str, Array] = {n: float_sum_by(group, sums[n], len(keys)) for n in sums}
+        if "calls" not in totals:
+            totals["calls"] = np.bincount(group, minlength=len(keys))
+        for name, total in totals.items():
             self._sums[name] = self[name]
-            self._sums[name][position] += np.bincount(group, values, len(keys))
+            self._sums[name][position] += total
         slowest = argmax_by(group, time_ns, len(keys))
         event, file_number = rows[slowest], np.full(len(keys), len(self._files))
         found = np.column_stack([time_ns[slowest], file_number, events.start_ns[event], event])
