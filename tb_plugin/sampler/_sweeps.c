@@ -139,6 +139,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 #include "dag.h"
 #include "look_up.h"
+#include "marks.h"
 #include "number_paths.h"
 #include "order_rows.h"
 #include "sample_lane.h"
@@ -167,6 +168,9 @@ static PyMethodDef functions[] = {
     {"take_rows", take_rows, METH_VARARGS, NULL},
     {"order_nodes", order_nodes, METH_VARARGS, NULL},
     {"longest_paths", longest_paths, METH_VARARGS, NULL},
+    {"find_marked", find_marked, METH_VARARGS, NULL},
+    {"climb_marked", climb_marked, METH_VARARGS, NULL},
+    {"rank_codes", rank_codes, METH_VARARGS, NULL},
 #ifndef _WIN32
     {"guard_map", guard_map, METH_VARARGS, NULL},
     {"unguard_map", unguard_map, METH_VARARGS, NULL},

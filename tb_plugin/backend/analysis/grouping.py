@@ -18,8 +18,8 @@ from tb_plugin.sampler.arrays import (
     float_sum_by,
     run_offsets,
 )
-from tb_plugin.sampler.blocks import fill_blocks, gather, mark_used
-from tb_plugin.sampler.forest import positions_in
+from tb_plugin.sampler.blocks import fill_blocks, gather
+from tb_plugin.sampler.marks import rank_codes
 
 Key = tuple[Any, ...]
 Cells = dict[str, Any]  # columns of results, by name; NaN or a mask stands for unknown
@@ -72,8 +72,7 @@ def number_distinct(numbers: Ints, bound: int | None = None) -> tuple[Ints, Ints
         distinct = in_order[run_offsets(in_order)[:-1]]
         search = distinct.searchsorted
         return fill_blocks(lambda block: search(numbers[block]), len(numbers), np.int32), distinct
-    distinct = np.flatnonzero(mark_used(numbers, bound))
-    return gather(positions_in(distinct, bound), numbers), distinct
+    return rank_codes(numbers, bound)
 
 
 def number_keys(*columns: Array) -> tuple[Ints, int]:
