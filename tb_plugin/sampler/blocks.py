@@ -73,11 +73,11 @@ def fill_blocks(work: Callable[[slice], Array], rows: int, dtype: DTypeLike) -> 
     return column
 
 
-def gather(values: Array, rows: Ints) -> Array:
-    """Equals `values[rows]`, on several cores."""
+def gather(values: Array, rows: Ints, out: Array | None = None) -> Array:
+    """Equals `values[rows]`, on several cores. `out` has their type, and may be `rows`."""
     if len(rows) <= _MIN_SHARED_BLOCKS * BLOCK_ROWS:
-        return take(values, rows)
-    column = np.empty(len(rows), values.dtype)
+        return take(values, rows, out=out)
+    column = np.empty(len(rows), values.dtype) if out is None else out
     map_parts(lambda part: take(values, rows[part], out=column[part]), len(rows))
     return column
 

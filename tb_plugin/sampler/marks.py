@@ -48,13 +48,16 @@ def climb_marked(
     return top, met
 
 
-def rank_codes(codes: Ints, bound: int) -> tuple[Ints, Ints]:
-    """Each code's position among the distinct ones, and those. All are from 0 to below `bound`."""
+def rank_codes(codes: Ints, bound: int, out: Ints | None = None) -> tuple[Ints, Ints]:
+    """Each code's position among the distinct ones, and those. All are from 0 to below `bound`.
+
+    `out` has 32 bits, and may be `codes`.
+    """
     if bound < 2**31 and (native := load_extension(SWEEPS)):
-        rank = np.empty(len(codes), np.int32)
+        rank = np.empty(len(codes), np.int32) if out is None else out
         return rank, np.frombuffer(native.rank_codes(_narrow(codes), bound, rank), np.int64)
     distinct = np.flatnonzero(mark_used(codes, bound))
-    return gather(positions_in(distinct, bound), codes), distinct
+    return gather(positions_in(distinct, bound), codes, out), distinct
 
 
 def _narrow(column: Ints) -> Ints:

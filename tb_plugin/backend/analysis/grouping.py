@@ -34,10 +34,10 @@ class Groups(NamedTuple):
     keys: list[Key]
 
 
-def group_by(*columns: Coded) -> Groups:
-    """Keys are in the order of their codes."""
+def group_by(*columns: Coded, out: Ints | None = None) -> Groups:
+    """Keys are in the order of their codes. `out` has 32 bits, and may be the first's codes."""
     (code, values), *others = columns
-    group, used = number_distinct(code, len(values))
+    group, used = number_distinct(code, len(values), out)
     codes = [used]  # each column's, for each key
     for code, values in others:
         group, used = _number_pairs(group, len(used), code, len(values))
@@ -49,30 +49,31 @@ def group_by(*columns: Coded) -> Groups:
 
 
 def _number_pairs(major: Ints, majors: int, minor: Ints, minors: int) -> tuple[Ints, Ints]:
-    """`number_distinct` of `major * minors + minor`, where `major` has no gaps."""
+    """`number_distinct` of `major * minors + minor`, where `major` has no gaps. Overwrites it."""
     if not minor.any():
         return major, np.arange(majors) * minors
 
-    def pair(block: slice) -> Ints:
-        return major[block].astype(np.int64) * minors + minor[block]
-
     bound = majors * minors
-    return number_distinct(
-        fill_blocks(pair, len(major), np.int32 if bound < 2**31 else np.int64), bound
-    )
+    pairs = major if bound < 2**31 else major.astype(np.int64)
+    pairs *= minors
+    pairs += minor
+    return number_distinct(pairs, bound, major)
 
 
-def number_distinct(numbers: Ints, bound: int | None = None) -> tuple[Ints, Ints]:
+def number_distinct(
+    numbers: Ints, bound: int | None = None, out: Ints | None = None
+) -> tuple[Ints, Ints]:
     """Each one's position among the distinct numbers, in 32 bits, and those in ascending order.
 
     With a `bound`, none is negative and all are below it. `np.unique` is several times slower.
+    `out` may be `numbers` itself, which saves the time of fresh memory.
     """
     if bound is None or bound > _MAX_SPARSENESS * len(numbers):
         in_order = np.sort(numbers)
         distinct = in_order[run_offsets(in_order)[:-1]]
         search = distinct.searchsorted
         return fill_blocks(lambda block: search(numbers[block]), len(numbers), np.int32), distinct
-    return rank_codes(numbers, bound)
+    return rank_codes(numbers, bound, out)
 
 
 def number_keys(*columns: Array) -> tuple[Ints, int]:
@@ -126,21 +127,26 @@ def regroup(group: Ints, keys: Sequence[Key]) -> Groups:
 
 def names_of(trace: Columns, rows: Ints) -> Coded:
     """The events' names, and None for NO_ROW."""
+    names = gather(trace.events.name, rows)
+    names += 1
+    if rows.min(initial=0) < 0:
+        names[rows < 0] = 0
+    code, used = number_distinct(names, int(names.max(initial=0)) + 1, out=names)
+    if 0 not in used[:1]:  # None has the first code
+        code += 1
+    return Coded(code, [None, *trace.strings(used[used > 0] - 1)])
 
-    def after_none(block: slice) -> Ints:
-        return np.where(rows[block] < 0, 0, trace.events.name.take(rows[block]) + 1)
 
-    # An extra row of None gives that the first code.
-    names = np.append(fill_blocks(after_none, len(rows), np.int32), np.int32(0))
-    code, used = number_distinct(names, int(names.max()) + 1)
-    return Coded(code[:-1], [None, *trace.strings(used[1:] - 1)])
+def recoded(coded: Coded, change: Callable[[Any], Hashable], *, in_place: bool = False) -> Coded:
+    """Changes each known value. Those that become equal get one code.
 
-
-def recoded(coded: Coded, change: Callable[[Any], Hashable]) -> Coded:
-    """Changes each known value. Those that become equal get one code."""
+    With `in_place`, codes of 32 bits are overwritten, so `coded` is of no more use.
+    """
     codes: dict[Hashable, int] = {None: 0}
     new = [0, *(codes.setdefault(change(value), len(codes)) for value in coded.values[1:])]
-    return Coded(gather(np.array(new, np.int32), coded.code), list(codes))
+    is_reused = in_place and coded.code.dtype == np.int32 and coded.code.flags.carray
+    out = coded.code if is_reused else None
+    return Coded(gather(np.array(new, np.int32), coded.code, out), list(codes))
 
 
 def ratio(part: Array, whole: Array) -> Floats:
@@ -150,7 +156,7 @@ def ratio(part: Array, whole: Array) -> Floats:
 
 
 def operator_names(trace: Columns, rows: Ints) -> Coded:
-    return recoded(names_of(trace, rows), without_step_number)
+    return recoded(names_of(trace, rows), without_step_number, in_place=True)
 
 
 class Tally:

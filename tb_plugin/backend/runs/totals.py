@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.call_stacks import call_stacks, caller_of
+from tb_plugin.backend.analysis.call_totals import GroupedCalls, LaunchedWork, total_calls
 from tb_plugin.backend.analysis.collectives import is_communication
 from tb_plugin.backend.analysis.graph_replays import GraphReplays, WorkSource, find_replays
 from tb_plugin.backend.analysis.grouping import (
@@ -22,13 +23,12 @@ from tb_plugin.backend.analysis.grouping import (
     recoded,
     regroup,
 )
-from tb_plugin.backend.analysis.operators import CallBatch, CallBatches, CallTrees
 from tb_plugin.backend.analysis.replayed_calls import replayed_calls
 from tb_plugin.backend.model import args
 from tb_plugin.backend.model.args import ABSENT, Coded, PickedArgs
 from tb_plugin.backend.model.operator_inputs import TOO_LONG, format_shapes
 from tb_plugin.backend.model.tensor_cores import uses_tensor_cores
-from tb_plugin.backend.model.trace import OPERATORS, Events, Kind, is_kind, rows_of_kind
+from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, Kind, is_kind, rows_of_kind
 from tb_plugin.backend.runs.name_filter import NameFilter
 from tb_plugin.backend.runs.scope import Scope, has_gpu_work
 from tb_plugin.backend.store.trace import StoredTrace
@@ -42,9 +42,8 @@ from tb_plugin.sampler.arrays import (
     group_offsets,
     sum_by,
 )
-from tb_plugin.sampler.blocks import fill_blocks
+from tb_plugin.sampler.blocks import fill_blocks, gather
 from tb_plugin.sampler.forest import Forest, positions_in
-from tb_plugin.sampler.paths import merge_paths
 
 Describe = Callable[[StoredTrace, Ints], Sequence[Coded]]  # a column for each key after the name
 Holds = Callable[[Events, Ints], Bools]  # which of some rows count
@@ -83,15 +82,15 @@ def add_operators(
     Returns the ns of GPU work that no operator launched.
     """
     trace = scope.trace.open()
-    calls = CallTrees(trace.events)
+    work = rows_of_kind(trace.events.kind, GPU_WORK)
     query = _Query(scope.trace.file, holds, only, describe)
-    is_replayed = np.zeros(len(calls.work), bool)
-    for source in _replays_of(scope, trace).sources(trace, calls.work):
+    is_replayed = np.zeros(len(work), bool)
+    for source in _replays_of(scope, trace).sources(trace, work):
         if source.begin_ns is not None:
             is_replayed[source.at] = True
-            _add_replayed_calls(tally, query, trace, calls.work, source)
-    _add_calls(tally, query, trace, calls, is_replayed)
-    unowned = calls.work[(calls.launcher == NO_ROW) & ~is_replayed]
+            _add_replayed_calls(tally, query, trace, work, source)
+    _add_calls(tally, query, trace, work, is_replayed)
+    unowned = work[(gather(trace.events.parent, work) == NO_ROW) & ~is_replayed]
     return int(trace.events.duration_ns[unowned[holds(trace.events, unowned)]].sum())
 
 
@@ -107,63 +106,34 @@ def _replays_of(scope: Scope, trace: StoredTrace) -> GraphReplays:
 
 
 def _add_calls(
-    tally: Tally, query: _Query, trace: StoredTrace, trees: CallTrees, is_replayed: Bools
+    tally: Tally, query: _Query, trace: StoredTrace, work: Ints, is_replayed: Bools
 ) -> None:
     """Work that `is_replayed` is the self time of a captured operator, and not of these."""
     with ThreadPoolExecutor(1) as aside:
-        grouping = aside.submit(_group_calls, query, trace, trees.row)
-        on_tensor_cores, batches = _are_on_tensor_cores(trace, trees.work), CallBatches(trees)
-    group_of_call, keys = grouping.result()
-
-    def total(batch: CallBatch) -> dict[str, Array]:
-        """Columns with a row for each path of groups from a root. Calls repeat, so they are few."""
-        calls = batch.calls
-        path, forest, group = merge_paths(calls.forest.parent, group_of_call[batch.at])
-        path, is_outermost = path.astype(np.int64), forest.is_outermost(group)
-        launcher, work_ns = path[calls.launcher], trace.events.duration_ns[calls.work]
-
-        def launched_ns(is_counted: Bools | bool) -> Ints:
-            return sum_by(launcher, work_ns * is_counted, len(group))
-
-        time_ns = np.maximum(calls.host_total_ns, calls.device_total_ns)
-        slowest = argmax_by(path, time_ns, len(group))
-        tensor_core_ns = launched_ns(on_tensor_cores[batch.work_at])
-        return {
-            "group": group,
-            "row": calls.row[slowest],
-            "time_ns": time_ns[slowest],
-            "calls": np.bincount(path),
-            "host_total_ns": np.bincount(path, calls.host_total_ns) * is_outermost,
-            "host_self_ns": np.bincount(path, calls.host_self_ns),
-            "device_total_ns": forest.subtree_sums(launched_ns(True)) * is_outermost,
-            "device_self_ns": launched_ns(~is_replayed[batch.work_at]),
-            "tensor_core_ns": forest.subtree_sums(tensor_core_ns) * is_outermost,
-        }
-
-    if not (parts := list(batches.map(total))):
-        return
-    totals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    order = np.argsort(totals["row"])  # of equally slow calls, the first counts
-    order = order[totals["group"][order] < len(keys)]
-    totals = {name: column[order] for name, column in totals.items()}
-    rows, groups = totals.pop("row"), Groups(totals.pop("group"), keys)
-    tally.add(query.file, trace.events, rows, groups, totals.pop("time_ns"), totals)
+        on_tensor_cores = aside.submit(_are_on_tensor_cores, trace, work)
+        rows = rows_of_kind(trace.events.kind, OPERATORS)
+        group, keys = _group_calls(query, trace, rows)
+    calls = GroupedCalls(rows, group, len(keys))
+    launched = LaunchedWork(work, on_tensor_cores.result(), is_replayed)
+    if keys:
+        totals = total_calls(trace.events, trace.lanes.offsets, calls, launched)
+        rows, groups = totals.pop("row"), Groups(totals.pop("group"), keys)
+        tally.add(query.file, trace.events, rows, groups, totals.pop("time_ns"), totals)
 
 
 def _group_calls(query: _Query, trace: StoredTrace, rows: Ints) -> Groups:
     """Calls that do not count are in one more group, which has no key."""
+    is_in = fill_blocks(lambda block: query.holds(trace.events, rows[block]), len(rows), bool)
     names = operator_names(trace, rows)
-    is_in = fill_blocks(
-        lambda at: query.holds(trace.events, rows[at].astype(np.int64)), len(rows), bool
-    )
     if query.only:
         is_in &= query.only.takes(names)
     if is_in.all():
-        return group_by(names, *query.describe(trace, rows))
-    groups = group_by(Coded(names.code[is_in], names.values), *query.describe(trace, rows[is_in]))
-    group_of_call = np.full(len(rows), len(groups.keys), np.int32)
-    group_of_call[is_in] = groups.group
-    return Groups(group_of_call, groups.keys)
+        return group_by(names, *query.describe(trace, rows), out=names.code)
+    described, code = query.describe(trace, rows[is_in]), names.code[is_in]
+    groups = group_by(Coded(code, names.values), *described, out=code)
+    names.code[:] = len(groups.keys)
+    names.code[is_in] = groups.group
+    return Groups(names.code, groups.keys)
 
 
 def _add_replayed_calls(
@@ -208,20 +178,21 @@ def describe_inputs(trace: StoredTrace, rows: Ints) -> list[Coded]:
 
     positions = list(range(len(texts)))
     return [
-        recoded(Coded(coded[shapes].code, texts), str),
-        recoded(Coded(coded[types].code, positions), format_types),
+        recoded(Coded(coded[shapes].code, texts), str, in_place=True),
+        recoded(Coded(coded[types].code, positions), format_types, in_place=True),
     ]
 
 
 def describe_stacks(trace: StoredTrace, rows: Ints) -> list[Coded]:
     """Each operator's caller and Python stack, as text."""
     stacks = call_stacks(trace, trace.flows, rows)
-    return [recoded(stacks, caller_of), recoded(stacks, ";".join)]
+    return [recoded(stacks, caller_of), recoded(stacks, ";".join, in_place=True)]
 
 
 def _are_on_tensor_cores(trace: StoredTrace, work: Ints) -> Bools:
-    uses = recoded(names_of(trace, work), uses_tensor_cores)
-    is_on: Bools = (trace.events.kind[work] == Kind.KERNEL) & np.array(uses.values, bool)[uses.code]
+    code, names = names_of(trace, work)
+    is_on: Bools = gather(np.array([False, *map(uses_tensor_cores, names[1:])]), code)
+    is_on &= gather(trace.events.kind, work) == Kind.KERNEL
     return is_on
 
 

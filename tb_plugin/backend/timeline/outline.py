@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tb_plugin.backend.analysis.collectives import is_communication
+from tb_plugin.backend.analysis.grouping import number_distinct
 from tb_plugin.backend.model.trace import NO_STRING, Events, Kind
 from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
+from tb_plugin.sampler.take import take
 
 Outline = dict[str, Any]
 
@@ -55,7 +57,7 @@ def locate(trace: StoredTrace, rows: Ints) -> tuple[Ints, Ints]:
 
 def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]], Ints]:
     """The distinct pairs of name and kind among the rows, and each row's position in those."""
-    keys = label_keys(trace.events, rows)
+    keys = _label_keys(trace.events, rows)
     distinct, firsts, positions = np.unique(keys, return_index=True, return_inverse=True)
     names, kind = trace.strings(distinct >> 8), (distinct & 0xFF) >> 1
     communicates = (kind == Kind.TENSOR_PHASE) & (distinct & 1 == 1)
@@ -64,8 +66,23 @@ def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]],
     return list(zip(names, sorts, strict=True)), positions
 
 
-def label_keys(events: Events, rows: Ints) -> Ints:
+def number_labels(events: Events, rows: Ints) -> tuple[Ints, int]:
+    """Numbers the distinct `_label_keys` from 0, in their order, and counts them."""
+    name = take(events.name, rows)
+    number, names = number_distinct(name, int(name.max(initial=0)) + 1)
+    variants = 2 * len(Kind)
+    key = np.multiply(number, variants, dtype=np.int64) + _variants(events, rows)
+    number, keys = number_distinct(key, len(names) * variants)
+    return number, len(keys)
+
+
+def _label_keys(events: Events, rows: Ints) -> Ints:
     """Events with one key have one label."""
-    has_collective = events.collective[rows] != NO_STRING
-    keys: Ints = events.name[rows].astype(np.int64) << 8 | events.kind[rows] << 1 | has_collective
+    keys: Ints = events.name[rows].astype(np.int64) << 8 | _variants(events, rows)
     return keys
+
+
+def _variants(events: Events, rows: Ints) -> Array:
+    """What tells apart the labels of one name: twice the kind, plus 1 with a collective."""
+    variant: Array = 2 * take(events.kind, rows) + (take(events.collective, rows) != NO_STRING)
+    return variant

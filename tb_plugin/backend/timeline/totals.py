@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tb_plugin.backend.analysis.grouping import number_distinct, number_keys
+from tb_plugin.backend.analysis.grouping import number_distinct
 from tb_plugin.backend.analysis.steps import without_step_number
 from tb_plugin.backend.model.errors import OptionError
 from tb_plugin.backend.model.trace import OPERATORS, Events, Kind, is_kind
 from tb_plugin.backend.store.demand import stop_if_abandoned
 from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.backend.timeline.outline import as_records, label_events, label_keys, outlines
+from tb_plugin.backend.timeline.outline import as_records, label_events, number_labels, outlines
 from tb_plugin.backend.timeline.selection import TrackSelection, check_window
-from tb_plugin.sampler.arrays import NO_ROW, Ints, argmax_by, self_times, sum_by
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, argmax_by, self_times, sum_by
 from tb_plugin.sampler.blocks import map_ahead
+from tb_plugin.sampler.forest import Forest, find_positions
 from tb_plugin.sampler.ordering import order_intervals
-from tb_plugin.sampler.paths import merge_paths
 from tb_plugin.sampler.segments import rows_of
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
+from tb_plugin.sampler.take import take
 
 SORTS = ("self_ns", "total_ns", "count")
 MAX_ROWS = 10_000
@@ -98,41 +99,37 @@ def _cut(events: Events) -> set[int]:
 def _add_up(trace: StoredTrace, start_ns: int, end_ns: int) -> _LaneTotals:
     events, lanes = trace.events, np.arange(len(trace.lanes.offsets) - 1)
     first, stop = trace.lanes.within(lanes, start_ns, end_ns)
-    rows, lane = rows_of(first, stop), np.repeat(lanes, stop - first)
-    if not (is_work := events.kind[rows] != Kind.PROFILER_MARKER).all():
-        rows, lane = rows[is_work], lane[is_work]
-    begin_ns, duration_ns = events.start_ns[rows], events.duration_ns[rows]
+    rows = rows_of(first, stop).astype(np.int32)
+    lane, kind = np.repeat(lanes, stop - first), take(events.kind, rows)
+    if not (is_work := kind != int(Kind.PROFILER_MARKER)).all():
+        rows, lane, kind = rows[is_work], lane[is_work], kind[is_work]
+    begin_ns, duration_ns = take(events.start_ns, rows), take(events.duration_ns, rows)
     clipped_ns = np.minimum(begin_ns + duration_ns, end_ns) - np.maximum(begin_ns, start_ns)
+    forest = Forest(_parents(events, rows, kind, begin_ns, duration_ns))
 
-    keys, parent = label_keys(events, rows), _parents(events, rows)
-    label, labels = number_keys(keys >> 8, keys & 0xFF)  # apart, the two have few gaps
-    self_ns, paths = self_times(clipped_ns, parent), merge_paths(parent, label)
-    total_ns = clipped_ns * paths.forest.is_outermost(paths.label).take(paths.of_node)
-
+    label, labels = number_labels(events, rows)
     group, groups = number_distinct(lane * labels + label, len(lanes) * labels)
-    group = group.astype(np.int64)
     longest = rows[argmax_by(group, duration_ns, len(groups))]
     entered = np.bincount(group[begin_ns < start_ns], minlength=len(groups))
-    times_ns = [sum_by(group, column, len(groups)) for column in (total_ns, self_ns)]
-    sums = np.bincount(group) - entered, entered, *times_ns
-    return _LaneTotals(groups // max(labels, 1), longest, *sums)
+    times_ns = clipped_ns * forest.is_outermost(label), self_times(clipped_ns, forest.parent)
+    sums_ns = [sum_by(group, column, len(groups)) for column in times_ns]
+    started = np.bincount(group) - entered
+    return _LaneTotals(groups // max(labels, 1), longest, started, entered, *sums_ns)
 
 
-def _parents(events: Events, rows: Ints) -> Ints:
+def _parents(events: Events, rows: Ints, kind: Array, start_ns: Ints, duration_ns: Ints) -> Ints:
     """Positions in the ascending rows. As in the views, only an operator is an operator's child."""
-    kind, parent = events.kind[rows], np.full(len(rows), NO_ROW, np.int32)
-    linked = np.flatnonzero(is_kind(kind, _NEST_BY_PARENT))
-    wanted = events.parent[rows[linked]]
-    found = np.searchsorted(rows, wanted)
-    parent[linked] = np.where(rows.take(found, mode="clip") == wanted, found, NO_ROW)
+    wanted = np.where(is_kind(kind, _NEST_BY_PARENT), take(events.parent, rows), np.int32(NO_ROW))
+    parent = find_positions(rows, wanted)
 
     free = np.flatnonzero(is_kind(kind, _NEST_BY_TIME))
-    group, _ = number_keys(events.thread[rows[free]], kind[free])
-    intervals = Intervals(group, events.start_ns[rows[free]], events.duration_ns[rows[free]])
+    group = take(events.thread, take(rows, free)) * len(Kind) + take(kind, free)
+    intervals = Intervals(group, take(start_ns, free), take(duration_ns, free))
     order = order_intervals(*intervals, np.zeros(len(free), np.int8))
     roles = np.full(len(free), Role.CONTAINER, np.uint8)
-    holder = find_parents(Intervals(*(column[order] for column in intervals)), roles)
-    parent[free[order]] = np.append(free[order], NO_ROW)[holder]
+    holder = find_parents(Intervals(*(take(column, order) for column in intervals)), roles)
+    held = np.flatnonzero(holder != NO_ROW)
+    parent[free[order[held]]] = free[order[holder[held]]]
     return parent
 
 
