@@ -60,6 +60,8 @@ class IntervalSet:
         return np.diff(self._before(grid.edges_ns, grid.first_rows(self.start_ns)))
 
     def holds(self, time_ns: Ints) -> Bools:
+        if len(self.start_ns) == 1:
+            return (time_ns >= int(self.start_ns[0])) & (time_ns < int(self.end_ns[0]))
         edges_ns = np.column_stack([self.start_ns, self.end_ns]).ravel()
         if len(time_ns) > _MANY_TIMES * len(edges_ns) and (time_ns[1:] >= time_ns[:-1]).all():
             counts = np.diff(np.searchsorted(time_ns, edges_ns), prepend=0, append=len(time_ns))
@@ -72,12 +74,26 @@ class IntervalSet:
         return self.inside(other), self.outside(other)
 
     def inside(self, other: "IntervalSet") -> "IntervalSet":
+        if len(other.start_ns) == 1:
+            return self._clipped(other.start_ns, other.end_ns)
         return self._cut_to(other.start_ns, other.end_ns)
 
     def outside(self, other: "IntervalSet") -> "IntervalSet":
         limits = np.iinfo(np.int64)
         holes = np.append(limits.min, other.end_ns), np.append(other.start_ns, limits.max)
         return self._cut_to(*holes)
+
+    def _clipped(self, start_ns: Ints, end_ns: Ints) -> "IntervalSet":
+        """Equals `_cut_to` for one window, of which only the first and last interval can change."""
+        edges_ns = np.append(start_ns, end_ns)
+        low_ns, high_ns = self._before(edges_ns, self.start_ns.searchsorted(edges_ns))
+        if low_ns == high_ns:
+            return IntervalSet.merge()
+        first = self.before_ns.searchsorted(low_ns, "right") - 1
+        stop = self.before_ns.searchsorted(high_ns)
+        before_ns = self.before_ns[first : stop + 1] - low_ns
+        before_ns[[0, -1]] = 0, high_ns - low_ns
+        return IntervalSet(np.maximum(self.start_ns[first:stop], start_ns[0]), before_ns)
 
     def _cut_to(self, start_ns: Ints, end_ns: Ints) -> "IntervalSet":
         """The windows are in time order, none empty and no two touching."""

@@ -15,7 +15,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.interval_set import IntervalSet
 
 # PyTorch's own annotations, Lightning's, TorchRec's, and what people call theirs.
-_DATA_LOADER = re.compile(
+DATA_LOADER = re.compile(
     r"^enumerate\(Data(Loader|Pipe)\)"
     r"|\.(train|val|test|predict|sanity_check)_(dataloader_idx_\d+_)?next$|dataloader_next$"
     r"|(^|\])(get|fetch_next)_(train|val|validate|test|predict|sanity_check)_batch$"
@@ -89,7 +89,7 @@ def of_feeding_processes(trace: Columns, rows: Ints, work: Ints) -> Ints:
 
 
 def find_data_loading(trace: Columns, operators: Ints) -> Ints:
-    return operators[names_match(trace, operators, _DATA_LOADER)]
+    return operators[names_match(trace, operators, DATA_LOADER)]
 
 
 def find_blocking_calls(trace: Columns, work: Ints) -> Ints:

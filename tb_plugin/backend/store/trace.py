@@ -145,8 +145,12 @@ class StoredTrace:
         spans = zip(starts.tolist(), ends.tolist(), strict=True)
         return [str(self._text[start:end], "utf-8") for start, end in spans]
 
+    @property
+    def string_count(self) -> int:
+        return len(self._text_offsets) - 1
+
     def all_strings(self) -> list[str]:
-        return self.strings(np.arange(len(self._text_offsets) - 1))
+        return self.strings(np.arange(self.string_count))
 
     def args_texts(self, rows: Ints) -> list[list[str]]:
         """Each event's args just as the file has them: its own, and its end's if it has one."""
