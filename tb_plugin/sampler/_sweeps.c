@@ -168,6 +168,7 @@ static PyMethodDef functions[] = {
     {"take_rows", take_rows, METH_VARARGS, NULL},
     {"order_nodes", order_nodes, METH_VARARGS, NULL},
     {"longest_paths", longest_paths, METH_VARARGS, NULL},
+    {"trace_back", trace_back, METH_VARARGS, NULL},
     {"find_marked", find_marked, METH_VARARGS, NULL},
     {"climb_marked", climb_marked, METH_VARARGS, NULL},
     {"rank_codes", rank_codes, METH_VARARGS, NULL},

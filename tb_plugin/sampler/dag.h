@@ -1,9 +1,9 @@
 /* Orders a graph and finds its longest paths. dag.py holds the contracts. */
 
 static int are_below(const int32_t *values, Py_ssize_t count, Py_ssize_t limit) {
-    for (Py_ssize_t at = 0; at < count; at++)
-        if (values[at] < 0 || values[at] >= limit) return 0;
-    return 1;
+    uint32_t bound = limit > INT32_MAX ? INT32_MAX : (uint32_t)limit, is_beyond = 0;
+    for (Py_ssize_t at = 0; at < count; at++) is_beyond |= (uint32_t)values[at] >= bound;
+    return !is_beyond;
 }
 
 /* Kahn's algorithm. `scratch` is zeroed, and has room for 4 x nodes. */
@@ -67,20 +67,21 @@ static PyObject *order_nodes(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
-/* Takes (order, source, target, cost, initial). Returns each node's length, then its last edge. */
+/* (order, source, target, cost, initial, is_used). Returns the lengths, then the last edges. */
 static PyObject *longest_paths(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *order_text, *source_text, *target_text, *cost_text, *initial;
-    Py_ssize_t order_bytes, source_bytes, target_bytes, cost_bytes, initial_bytes;
-    if (!PyArg_ParseTuple(arguments, "y#y#y#y#y#", &order_text, &order_bytes, &source_text,
+    const char *order_text, *source_text, *target_text, *cost_text, *initial, *is_used;
+    Py_ssize_t order_bytes, source_bytes, target_bytes, cost_bytes, initial_bytes, used_bytes;
+    if (!PyArg_ParseTuple(arguments, "y#y#y#y#y#y#", &order_text, &order_bytes, &source_text,
                           &source_bytes, &target_text, &target_bytes, &cost_text, &cost_bytes,
-                          &initial, &initial_bytes))
+                          &initial, &initial_bytes, &is_used, &used_bytes))
         return NULL;
     const int32_t *order = (const int32_t *)order_text, *source = (const int32_t *)source_text;
     const int32_t *target = (const int32_t *)target_text;
     const int64_t *cost = (const int64_t *)cost_text;
     Py_ssize_t steps = order_bytes / 4, edges = source_bytes / 4, nodes = initial_bytes / 8;
-    if (target_bytes != 4 * edges || cost_bytes != 8 * edges || !are_below(order, steps, edges) ||
-        !are_below(source, edges, nodes) || !are_below(target, edges, nodes)) {
+    if (target_bytes != 4 * edges || cost_bytes != 8 * edges || used_bytes != edges ||
+        !are_below(order, steps, edges) || !are_below(source, edges, nodes) ||
+        !are_below(target, edges, nodes)) {
         PyErr_SetString(PyExc_ValueError, "the edges do not fit the nodes");
         return NULL;
     }
@@ -93,10 +94,34 @@ static PyObject *longest_paths(PyObject *Py_UNUSED(module), PyObject *arguments)
     memset(via, 0xFF, 4 * (size_t)nodes);
     for (Py_ssize_t step = 0; step < steps; step++) {
         int32_t edge = order[step];
+        if (!is_used[edge]) continue;
         /* Unsigned, so that an overflow wraps as it does in numpy. */
         int64_t reached = (int64_t)((uint64_t)length[source[edge]] + (uint64_t)cost[edge]);
         if (reached > length[target[edge]]) length[target[edge]] = reached, via[target[edge]] = edge;
     }
     Py_END_ALLOW_THREADS
+    return result;
+}
+
+/* (via, source, last). Returns the edges that lead to that node, the last first. */
+static PyObject *trace_back(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *via_text, *source_text;
+    Py_ssize_t via_bytes, source_bytes, node, count = 0;
+    if (!PyArg_ParseTuple(arguments, "y#y#n", &via_text, &via_bytes, &source_text, &source_bytes,
+                          &node))
+        return NULL;
+    const int32_t *via = (const int32_t *)via_text, *source = (const int32_t *)source_text;
+    Py_ssize_t nodes = via_bytes / 4, edges = source_bytes / 4;
+    int32_t *path = malloc((size_t)via_bytes + 4);
+    if (!path) return PyErr_NoMemory();
+    int is_valid;
+    Py_BEGIN_ALLOW_THREADS
+    while ((is_valid = node >= 0 && node < nodes && via[node] < edges && count < nodes) &&
+           via[node] >= 0)
+        node = source[path[count++] = via[node]];
+    Py_END_ALLOW_THREADS
+    PyObject *result = is_valid ? PyByteArray_FromStringAndSize((const char *)path, 4 * count)
+                                : PyErr_Format(PyExc_ValueError, "the edges make no path");
+    free(path);
     return result;
 }

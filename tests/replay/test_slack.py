@@ -65,7 +65,7 @@ def test_a_delay_by_the_slack_costs_nothing_and_any_more_does(tmp_path, seed):
     graph, slacks_ns = capture.graph, node_slacks_ns(capture)
 
     def span_ns(node, delay_ns):
-        floor_ns = graph.floor_ns()
+        floor_ns = graph.floor_ns.copy()
         floor_ns[node] = delay_ns
         is_used = graph.certainty <= Certainty.LIKELY
         return capture.longest(graph.shifts(-graph.slack_ns, is_used, floor_ns)[0])[2]

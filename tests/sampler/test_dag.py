@@ -2,7 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from tb_plugin.sampler.dag import longest_paths, order_edges
+from tb_plugin.sampler.dag import longest_paths, order_edges, path_to
 
 
 @pytest.fixture(params=["c", "python"], autouse=True)
@@ -30,14 +30,19 @@ def test_longest_paths_equal_relaxing_until_nothing_changes(has_cycles):
         assert set(np.flatnonzero(is_firm | (not has_cycles))) <= set(order)
         assert nx.is_directed_acyclic_graph(nx.DiGraph(list(np.c_[source, target][order].tolist())))
         initial = np.random.default_rng(seed).integers(-20, 5, nodes)
-        expected = initial.copy()
+        is_used = np.random.default_rng(seed).random(len(source)) < 0.8
+        expected, used = initial.copy(), order[is_used[order]]
         for _ in range(nodes):
-            np.maximum.at(expected, target[order], expected[source[order]] + cost[order])
-        length, via = longest_paths(order, source, target, cost, initial)
+            np.maximum.at(expected, target[used], expected[source[used]] + cost[used])
+        length, via = longest_paths(order, is_used, source, target, cost, initial)
         assert length.tolist() == expected.tolist()
         for node, edge in enumerate(via.tolist()):
             reached = initial[node] if edge < 0 else length[source[edge]] + cost[edge]
             assert length[node] == reached
+            path = path_to(node, via, source)
+            visited = [*source[path], node]
+            assert target[path].tolist() == visited[1:]
+            assert initial[visited[0]] + cost[path].sum() == length[node]
 
 
 def test_a_cycle_of_firm_edges_is_refused():

@@ -13,7 +13,7 @@ from tb_plugin.backend.model.notes import Note, info, warning
 from tb_plugin.backend.model.wording import format_duration
 from tb_plugin.backend.replay.effects import Change
 from tb_plugin.backend.replay.job_graph import job_graphs
-from tb_plugin.backend.replay.path_totals import path_totals
+from tb_plugin.backend.replay.path_totals import kind_totals_ns
 from tb_plugin.backend.replay.predict import Prediction
 from tb_plugin.backend.runs.options import PHASE_OPTION
 from tb_plugin.backend.runs.run import RunTrace
@@ -112,8 +112,8 @@ class JobReplay:
 
     def _path_after_ns(self, changes: Sequence[Change]) -> Counter[str]:
         assert self._graph
-        totals = path_totals(Prediction(self._graph, changes), "kind")
-        return Counter({total.kind: round(total.time_ns) for total in totals})
+        totals_ns = kind_totals_ns(Prediction(self._graph, changes))
+        return Counter({kind: round(time_ns) for kind, time_ns in totals_ns.items()})
 
     def gain_of(self, fixes: Sequence[Fix]) -> Gain | None:
         """Of all the fixes at once. None where that is unknown."""

@@ -8,12 +8,12 @@ from statistics import median
 import numpy as np
 import re2
 
+from tb_plugin.backend.analysis.event_search import NameTable, find_events
 from tb_plugin.backend.analysis.graph_replays import find_replays
-from tb_plugin.backend.analysis.grouping import names_of
 from tb_plugin.backend.analysis.judged_time import time_with_work
 from tb_plugin.backend.analysis.lost_records import LONGEST_GAP_NS
 from tb_plugin.backend.analysis.overlap import has_gpu
-from tb_plugin.backend.analysis.parts import find_data_loading
+from tb_plugin.backend.analysis.parts import DATA_LOADER
 from tb_plugin.backend.model.errors import OptionError
 from tb_plugin.backend.model.trace import OPERATORS, Kind, is_kind
 from tb_plugin.backend.replay.effects import Apply, Change, Effects
@@ -99,11 +99,7 @@ def _search(pattern: str) -> _Search:
 
 
 def _are_named(trace: StoredTrace, rows: Ints, search: _Search) -> Bools:
-    code, names = names_of(trace, rows)
-    is_found: Bools = np.array([name is not None and bool(search(name)) for name in names], bool)[
-        code
-    ]
-    return is_found
+    return NameTable.testing(trace, search).passes(rows)
 
 
 def _scale_kernels(search: _Search, factor: float, effects: Effects) -> None:
@@ -125,7 +121,8 @@ def _scale_operators(search: _Search, factor: float, effects: Effects) -> None:
 def _nearest_named(trace: StoredTrace, operators: Ints, search: _Search) -> Ints:
     """For each operator or NO_ROW, the innermost that matches among it and those around it."""
     events = trace.events
-    calls = np.flatnonzero(is_kind(events.kind, OPERATORS))
+    last_ns = events.start_ns[operators[operators != NO_ROW]].max(initial=0)
+    calls = find_events(trace, OPERATORS, before_ns=int(last_ns) + 1)
     nearest = Forest.among(calls, events.parent).nearest(_are_named(trace, calls, search))
     position = positions_in(calls, len(events.kind))[operators]
     named: Ints = np.append(calls, NO_ROW)[np.append(nearest, NO_ROW)[position]]
@@ -147,17 +144,20 @@ def _scale_host(search: _Search, factor: float, effects: Effects) -> None:
 
 
 def data_loading(effects: Effects) -> IntervalSet:
-    operators = np.flatnonzero(is_kind(effects.trace.events.kind, OPERATORS))
-    return effects.within(find_data_loading(effects.trace, operators))
+    return effects.remembered(
+        "data loading", lambda: effects.within(find_events(effects.trace, OPERATORS, DATA_LOADER))
+    )
 
 
 def between_launches(effects: Effects, *, is_stall: bool) -> IntervalSet:
     """The host's time from one launch to the next, outside data loading: the long or the short."""
-    edges = np.flatnonzero(effects.kind == Edge.HOST)
-    loading, start = data_loading(effects), effects.host_keys(edges)
-    end = start + effects.weight_ns[edges]
-    is_chosen = (end - start - loading.within(start, end) >= STALL_NS) == is_stall
-    return IntervalSet.union(start[is_chosen], end[is_chosen]).outside(loading)
+
+    def find() -> IntervalSet:
+        loading, (_, start, end) = data_loading(effects), effects.host_edges
+        is_chosen = (end - start - loading.within(start, end) >= STALL_NS) == is_stall
+        return IntervalSet.union(start[is_chosen], end[is_chosen]).outside(loading)
+
+    return effects.remembered(("between launches", is_stall), find)
 
 
 def hide_collectives(effects: Effects, rows: Ints) -> None:

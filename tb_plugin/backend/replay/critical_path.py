@@ -5,17 +5,20 @@ from enum import IntEnum
 
 import numpy as np
 
-from tb_plugin.backend.analysis.parts import find_data_loading
-from tb_plugin.backend.model.trace import OPERATORS, Kind, is_kind
+from tb_plugin.backend.analysis.event_search import find_events
+from tb_plugin.backend.analysis.overlap import intervals_of
+from tb_plugin.backend.analysis.parts import DATA_LOADER
+from tb_plugin.backend.model.trace import OPERATORS, Kind
 from tb_plugin.backend.replay.effects import HostScale
 from tb_plugin.backend.replay.graph import Edge
 from tb_plugin.backend.replay.predict import Replay
 from tb_plugin.backend.replay.trace_graph import TraceGraph
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums
-from tb_plugin.sampler.forest import positions_in
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums, sum_by
 from tb_plugin.sampler.interval_set import IntervalSet
+from tb_plugin.sampler.ordering import order_intervals
 from tb_plugin.sampler.segments import rows_of
+from tb_plugin.sampler.take import take
 
 
 class PathKind(IntEnum):
@@ -31,6 +34,7 @@ class PathKind(IntEnum):
     LATE_START = 9  # the rank on the path began its first step later than the slowest one did
 
 
+_CALL_KINDS = *OPERATORS, Kind.RUNTIME_CALL
 _KIND_OF_EDGE = np.full(len(Edge), PathKind.SYNC, np.uint8)
 _KIND_OF_EDGE[[Edge.TRANSFER, Edge.JOINT_TRANSFER]] = PathKind.COMMUNICATION
 _KIND_OF_EDGE[[Edge.STREAM, Edge.ORDER, Edge.STREAM_WAIT]] = PathKind.GAP
@@ -62,6 +66,22 @@ def critical_path(replay: Replay) -> Stretches:
 
     A step's share of the path ends when the step and the work that it launched are done.
     """
+    path, slowest, span_ns = _uncut_path(replay)
+    return _merged(_cut_to_steps(path, slowest, int(path.start_ns[0]), span_ns))
+
+
+def time_by_kind_ns(replay: Replay) -> Ints:
+    """Equals the sum of the durations in `critical_path`, for each PathKind."""
+    path, _, span_ns = _uncut_path(replay, needs_rows=False)
+    return sum_by(path.kind, np.diff(np.maximum(_reached_ns(path, span_ns), 0)), len(PathKind))
+
+
+def _uncut_path(replay: Replay, *, needs_rows: bool = True) -> tuple[Stretches, TraceGraph, int]:
+    """The path from its very beginning, the slowest trace, and how long its steps take.
+
+    The first stretch is empty, and starts with those steps. Without `needs_rows`, host time is cut
+    at its slices only where that can change a kind or a sum.
+    """
     graph, (shift_ns, via) = replay.capture.graph, replay.likeliest
     slowest, last, span_ns = replay.capture.longest(shift_ns)
     edges = graph.edges_to(via, last)
@@ -73,7 +93,7 @@ def critical_path(replay: Replay) -> Stretches:
     for mine in (
         np.split(by_owner, np.flatnonzero(np.diff(owner[by_owner])) + 1) if len(edges) else []
     ):
-        stretches, of_edge = _name_edges(replay, int(owner[mine[0]]), edges[mine])
+        stretches, of_edge = _name_edges(replay, int(owner[mine[0]]), edges[mine], needs_rows)
         if (skipped := replay.capture.traces[owner[mine[0]]].skipped).total_ns:
             stretches = _without(stretches, skipped)
         parts.append(stretches)
@@ -88,12 +108,13 @@ def critical_path(replay: Replay) -> Stretches:
         0,
         0,
     )
-    parts.append(Stretches(*np.array([lead_in]).T))
-    joined = Stretches(
-        *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    columns = zip(np.array([lead_in]).T, *(vars(part).values() for part in parts), strict=True)
+    path = Stretches(
+        *[np.concatenate(column, dtype=column[-1].dtype, casting="unsafe") for column in columns]
     )
-    path = joined.take(np.argsort(np.concatenate([*places, [-1]]), kind="stable"))
-    return _merged(_cut_to_steps(path, slowest, start_ns, span_ns))
+    if len(parts) > 1:
+        path = path.take(np.argsort(np.concatenate([[-1], *places]), kind="stable"))
+    return path, slowest, span_ns
 
 
 def _without(path: Stretches, skipped: IntervalSet) -> Stretches:
@@ -103,7 +124,9 @@ def _without(path: Stretches, skipped: IntervalSet) -> Stretches:
     return replace(path, start_ns=start_ns, duration_ns=path.duration_ns - skipped_ns)
 
 
-def _name_edges(replay: Replay, position: int, edges: Ints) -> tuple[Stretches, Ints]:
+def _name_edges(
+    replay: Replay, position: int, edges: Ints, needs_rows: bool
+) -> tuple[Stretches, Ints]:
     """The stretches of some of a trace's edges, and the position in `edges` of each one's."""
     graph, part = replay.capture.graph, replay.capture.traces[position]
     trace, target, weight_ns = part.trace.open(), graph.target[edges], graph.weight_ns[edges]
@@ -114,6 +137,10 @@ def _name_edges(replay: Replay, position: int, edges: Ints) -> tuple[Stretches, 
     duration_ns = weight_ns + replay.added_ns[edges]
     pieces, is_host = np.ones(len(edges), np.int64), kind == PathKind.HOST
     of_edge = np.arange(len(edges))
+    if not needs_rows and replay.hosts[position] is None:
+        until_ns = int(graph.time_ns[part.nodes].max())
+        loading = find_events(trace, _CALL_KINDS, DATA_LOADER, before_ns=until_ns + 1)
+        is_host &= intervals_of(trace.events, loading).within(start_ns, start_ns + weight_ns) > 0
     if is_host.any():
         start = part.axis.key(thread[is_host], start_ns[is_host])
         pieces[is_host], *host = _split_host(
@@ -123,7 +150,7 @@ def _name_edges(replay: Replay, position: int, edges: Ints) -> tuple[Stretches, 
         kind, row = kind[of_edge], row[of_edge]
         start_ns, duration_ns = start_ns[of_edge], duration_ns[of_edge]
         kind[is_piece], row[is_piece], start_ns[is_piece], duration_ns[is_piece] = host
-    owner, step = np.full(len(row), position), np.zeros(len(row), np.int64)
+    owner, step = np.full(len(row), position, np.int32), np.zeros(len(row), np.int8)
     return Stretches(owner, thread[of_edge], kind, row, start_ns, duration_ns, step), of_edge
 
 
@@ -154,39 +181,43 @@ def _named_slices(trace: StoredTrace, part: TraceGraph, until_ns: int) -> tuple[
     annotation. Those that start after `until_ns` are left out.
     """
     events = trace.events
-    is_call = is_kind(events.kind, (*OPERATORS, Kind.RUNTIME_CALL))
-    calls = np.flatnonzero(is_call & (events.start_ns <= until_ns))
-    loading = find_data_loading(trace, calls)
-    position = positions_in(calls, len(events.kind))
-    is_opaque = events.kind[calls] != Kind.ANNOTATION
+    calls = find_events(trace, _CALL_KINDS, before_ns=until_ns + 1)
+    loading = find_events(trace, _CALL_KINDS, DATA_LOADER, before_ns=until_ns + 1)
+    covers = np.zeros(len(events.kind) + 1, bool)  # by row: whether those in it name nothing
+    covers[calls] = True
     # Old traces file steps and annotations as operators.
-    steps = position[part.step_event]
-    is_opaque[steps[steps != NO_ROW]] = False
-    is_opaque[position[loading]] = True
-    parent = position[events.parent[calls]]
-    is_covered = np.append(is_opaque, False)
-    while (hidden := np.flatnonzero(is_covered[parent] & ~is_covered[:-1])).size:
-        is_covered[hidden] = True
-    rows = calls[~is_covered[parent] & (events.duration_ns[calls] > 0)]
+    steps = part.step_event[covers[part.step_event]]
+    clear = np.append(calls[take(events.kind, calls) == int(Kind.ANNOTATION)], steps)
+    covers[clear], covers[loading] = False, True
+    while (hidden := clear[covers[events.parent[clear]] & ~covers[clear]]).size:
+        covers[hidden] = True
+    rows = calls[~take(covers, take(events.parent, calls))]
+    rows = rows[events.duration_ns[rows] > 0]
     start = part.axis.key(events.thread[rows], events.start_ns[rows])
-    end = start + events.duration_ns[rows]
-    keys, owner = (
-        np.concatenate([[0], end, start]),
-        np.concatenate([[NO_ROW], events.parent[rows], rows]),
-    )
+    duration_ns = events.duration_ns[rows]
+    keys = np.concatenate([[0], start + duration_ns, start])
+    owner = np.concatenate([[NO_ROW], events.parent[rows], rows])
     # At one time, slices end from the inside out, and then others start from the outside in.
-    longer = events.duration_ns[rows]
-    turn = np.concatenate([[-(2**62)], longer - 2**61, -longer])
-    order = np.lexsort((turn, keys))
-    return keys[order], owner[order], loading
+    priority = np.concatenate([[2**62], 2**61 - duration_ns, duration_ns])
+    alike = np.zeros(len(keys), np.int8)
+    order = order_intervals(alike, keys, priority, alike)
+    return take(keys, order), take(owner, order), loading
 
 
-def _cut_to_steps(path: Stretches, slowest: TraceGraph, start_ns: int, span_ns: int) -> Stretches:
-    """Counts back from the end, since the path may begin before the first step or after it."""
+def _reached_ns(path: Stretches, span_ns: int) -> Ints:
+    """How far into the steps each stretch starts, and the last one ends.
+
+    Counts back from the end, since the path may begin before the first step or after it.
+    """
     # Clocks that disagree can make a stretch run backwards, which shortens those after it.
     reached_ns = np.maximum.accumulate(prefix_sums(path.duration_ns))
     reached_ns += span_ns - reached_ns[-1]
     reached_ns[0] = min(0, reached_ns[0])
+    return reached_ns
+
+
+def _cut_to_steps(path: Stretches, slowest: TraceGraph, start_ns: int, span_ns: int) -> Stretches:
+    reached_ns = _reached_ns(path, span_ns)
     ends_ns = slowest.step_end_ns[:-1]
     skipped_ns = slowest.skipped.within(np.zeros_like(ends_ns), ends_ns)
     step_ends_ns = np.clip(ends_ns - skipped_ns - start_ns, 0, span_ns)

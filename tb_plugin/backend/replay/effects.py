@@ -1,16 +1,20 @@
 """What changes do to one trace: which work and host time they scale, and which waits they lift."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tb_plugin.backend.replay.graph import Edge, Graph
+from tb_plugin.backend.replay.graph import Edge, Graph, is_transfer
 from tb_plugin.backend.replay.trace_graph import TraceGraph
+from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Bools, Floats, Ints
 from tb_plugin.sampler.interval_set import IntervalSet
+from tb_plugin.sampler.take import take
+
+_T = TypeVar("_T")
 
 
 class HostScale:
@@ -60,12 +64,19 @@ class Effects:
     @cached_property
     def host_time(self) -> IntervalSet:
         """When a thread runs and is not blocked, on the trace's axis."""
-        start = self.host_keys(self.kind == Edge.HOST)
-        return IntervalSet.union(start, start + self.weight_ns[self.kind == Edge.HOST])
+        return IntervalSet.union(*self.host_edges[1:])
 
-    def host_keys(self, edges: Bools | Ints) -> Ints:
-        source = self.source[edges]
-        return self.part.axis.key(self._graph.thread[source], self._graph.time_ns[source])
+    @property
+    def host_edges(self) -> tuple[Ints, Ints, Ints]:
+        """The edges along which a thread runs, and their starts and ends on the trace's axis."""
+
+        def find() -> tuple[Ints, Ints, Ints]:
+            edges, graph = np.flatnonzero(self.kind == int(Edge.HOST)), self._graph
+            source = take(self.source, edges)
+            start = self.part.axis.key(take(graph.thread, source), take(graph.time_ns, source))
+            return edges, start, start + take(self.weight_ns, edges)
+
+        return self.remembered("host edges", find)
 
     def within(self, rows: Ints) -> IntervalSet:
         """The time within some host slices, on the trace's axis."""
@@ -121,26 +132,38 @@ class Effects:
     def host_scale(self) -> HostScale | None:
         return HostScale(self._host) if self._host else None
 
-    def added_ns(self, host: HostScale | None) -> Ints:
-        """How much each edge's weight grows."""
-        added_ns = np.zeros(len(self.kind), np.int64)
+    def add_to(self, added_ns: Ints, host: HostScale | None) -> None:
+        """Writes how much the weight of each changed edge grows."""
         if host:
-            edges = np.flatnonzero(self.kind == Edge.HOST)
-            start = self.host_keys(edges)
-            added_ns[edges] = host.added_ns(start, start + self.weight_ns[edges]).round()
+            edges, start, end = self.host_edges
+            added_ns[edges] = host.added_ns(start, end).round()
         if self._work:
-            factor = np.ones(len(self.trace.events.kind), np.float32)
+            edges = np.flatnonzero(is_transfer(self.kind) | (self.kind == int(Edge.WORK)))
+            row = take(self._graph.row, take(self.target, edges))
+            every = [row, *(rows for rows, _ in self._work)]
+            first = min((int(rows.min()) for rows in every if len(rows)), default=0)
+            stop = max(int(rows.max(initial=0)) for rows in every) + 1
+            factor = np.ones(stop - first, np.float32)
             for rows, by in self._work:
-                factor[rows] *= by
-            edges = np.flatnonzero(self.is_transfer | (self.kind == Edge.WORK))
-            growth = factor[self._graph.row[self.target[edges]]].astype(np.float64) - 1
-            added_ns[edges] = (growth * self.weight_ns[edges]).round()
-        return added_ns
+                factor[rows - first] *= by
+            growth = take(factor, row - first).astype(np.float64) - 1
+            added_ns[edges] = (growth * take(self.weight_ns, edges)).round()
 
-    @cached_property
-    def is_transfer(self) -> Bools:
-        is_it: Bools = (self.kind == Edge.TRANSFER) | (self.kind == Edge.JOINT_TRANSFER)
-        return is_it
+    def is_outside_steps(self) -> Bools:
+        """Which edges end before the steps, or in one that is skipped. No change reaches them."""
+
+        def find() -> Bools:
+            time_ns = take(self._graph.time_ns, self.target)
+            is_outside = time_ns <= self.part.start_ns
+            if self.part.skipped.total_ns:
+                is_outside |= self.part.skipped.holds(time_ns - 1)
+            return is_outside
+
+        return self.remembered("edges outside steps", find)
+
+    def remembered(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """What no change alters, worked out once for all the replays of this trace's graph."""
+        return RESULTS.get(key, make, owner=self.part)
 
 
 Apply = Callable[[Effects], None]

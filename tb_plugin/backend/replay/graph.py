@@ -18,8 +18,8 @@ from enum import IntEnum
 import numpy as np
 
 from tb_plugin.sampler.arrays import NO_ROW, Array, Bools, Ints, argmax_by
-from tb_plugin.sampler.dag import longest_paths, order_edges
-from tb_plugin.sampler.forest import Forest
+from tb_plugin.sampler.dag import longest_paths, order_edges, path_to
+from tb_plugin.sampler.take import take
 
 _NEVER_NS = -(2**60)
 _MAX_LATENCY_NS = 1_000_000
@@ -43,7 +43,12 @@ class Edge(IntEnum):
     HOST_WAIT = 13  # from the end of a collective on the CPU to the thread that waits for it
 
 
-_BUSY = (Edge.HOST, Edge.WORK, Edge.TRANSFER, Edge.JOINT_TRANSFER)
+_IS_LATENCY = ~np.isin(list(Edge), (Edge.HOST, Edge.WORK, Edge.TRANSFER, Edge.JOINT_TRANSFER))
+
+
+def is_transfer(kind: Array) -> Bools:
+    is_it: Bools = (kind == int(Edge.TRANSFER)) | (kind == int(Edge.JOINT_TRANSFER))
+    return is_it
 
 
 class Certainty(IntEnum):
@@ -66,29 +71,22 @@ class Graph:
     weight_ns: Ints
     slack_ns: Ints
     order: Ints  # the edges that make no cycle, in the order of a replay
-    is_root: Bools
+    # The least shift of each node: one that waits for nothing stays, and no other moves to before
+    # its trace.
+    floor_ns: Ints
 
     def shifts(self, cost_ns: Ints, is_used: Bools, floor_ns: Ints) -> tuple[Ints, Ints]:
         """How much later each node comes, at least `floor_ns`; and the edge that decides it."""
-        order = np.compress(is_used[self.order], self.order)
-        return longest_paths(order, self.source, self.target, cost_ns, floor_ns)
+        return longest_paths(self.order, is_used, self.source, self.target, cost_ns, floor_ns)
 
     def edges_to(self, via: Ints, last: int) -> Ints:
         """The chain of deciding edges that ends at a node, from its beginning."""
-        forest = Forest(np.append(self.source, NO_ROW)[via])
-        before = forest.preorder[: int(np.argmax(forest.preorder == last)) + 1]
-        is_ancestor = np.arange(len(before)) + forest.size[before] >= len(before)
-        return via[before[is_ancestor][1:]]
+        return path_to(last, via, self.source)
 
     def is_unexplained(self, edges: Ints) -> Bools:
         """Which are launches, gaps or returns so long that they wait for something untraced."""
-        is_latency = ~np.isin(self.kind[edges], _BUSY)
-        return is_latency & (self.weight_ns[edges] > _MAX_LATENCY_NS)
-
-    def floor_ns(self) -> Ints:
-        """A node that waits for nothing stays, and no other moves to before its trace."""
-        earliest_ns = np.where(self.thread == NO_ROW, _NEVER_NS, -np.maximum(self.time_ns, 0))
-        return np.where(self.is_root, 0, earliest_ns)
+        is_latency = take(_IS_LATENCY, take(self.kind, edges))
+        return is_latency & (take(self.weight_ns, edges) > _MAX_LATENCY_NS)
 
 
 class GraphBuilder:
@@ -135,20 +133,24 @@ class GraphBuilder:
         is_sure = certainty == Certainty.SURE
         self.dropped["cycle"] += int(np.count_nonzero(is_sure & ~can_bind))
         can_bind &= is_sure
-        slack_ns = time_ns[target] - time_ns[source] - lag_ns
+        slack_ns = take(time_ns, target)
+        slack_ns -= take(time_ns, source)
+        slack_ns -= lag_ns
         np.minimum(weight_ns, slack_ns, out=weight_ns)
         slack_ns -= weight_ns
         is_root = np.ones(self.nodes, bool)
         is_root[target[can_bind]] = False
         is_explained = np.zeros(self.nodes, bool)
         is_explained[target[can_bind & (slack_ns == 0)]] = True
-        open_edges = np.flatnonzero(can_bind & ~is_explained[target])
+        open_edges = np.flatnonzero(can_bind & ~take(is_explained, target))
         closest = argmax_by(target[open_edges], -slack_ns[open_edges], self.nodes)
         binding = open_edges[closest[closest != NO_ROW]]
         weight_ns[binding] += slack_ns[binding]
         slack_ns[binding] = 0
         edges = source, target, kind, certainty, weight_ns, slack_ns
-        return Graph(time_ns, thread, row, *edges, order, is_root)
+        floor_ns = np.minimum(-time_ns, 0)
+        floor_ns[thread == NO_ROW], floor_ns[is_root] = _NEVER_NS, 0
+        return Graph(time_ns, thread, row, *edges, order, floor_ns)
 
 
 def _append(columns: list[list[Array]], *values: tuple[Array | int, type]) -> None:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import names_match, processes_of
+from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.model.trace import Kind, is_kind
 from tb_plugin.backend.replay.graph import Certainty, Edge, GraphBuilder
 from tb_plugin.backend.replay.work import TimeAxis, Work
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import NO_ROW, Array, Bools, Ints, sum_by
 from tb_plugin.sampler.interval_set import IntervalSet
+from tb_plugin.sampler.take import take
 
 _HOST_KINDS = (Kind.OPERATOR, Kind.ANNOTATION, Kind.RUNTIME_CALL)
 _AUTOGRAD = re.compile(r"^autograd::engine|Backward\d*$|AccumulateGrad")
@@ -107,17 +109,17 @@ class HostActivity:
         self, trace: StoredTrace, left_out: Ints, step_events: Ints, until_ns: int
     ) -> None:
         self._trace, events = trace, trace.events
-        is_host = is_kind(events.kind, _HOST_KINDS)
         self._is_step = np.zeros(len(trace.threads), bool)
-        self._is_step[events.thread[step_events[is_host[step_events]]]] = True
-        is_host[left_out] = False
-        is_host &= events.start_ns < until_ns
-        self._rows = np.flatnonzero(is_host)  # by thread, as all rows are
-        self._offsets = np.searchsorted(
-            events.thread[self._rows], np.arange(len(trace.threads) + 1)
-        )
+        is_host = is_kind(events.kind[step_events], _HOST_KINDS)
+        self._is_step[events.thread[step_events[is_host]]] = True
+        self._rows = find_events(trace, _HOST_KINDS, before_ns=until_ns, dtype=np.int32)
+        if len(left_out):
+            self._rows = self._rows[~np.isin(self._rows, left_out)]
+        # All of a trace's rows are ordered by thread.
+        firsts = events.thread.searchsorted(np.arange(len(trace.threads) + 1, dtype=np.int32))
+        self._offsets = self._rows.searchsorted(firsts.astype(np.int32))
         self._boundaries: dict[int, Ints] = {}
-        outer = self._rows[events.parent[self._rows] == NO_ROW]
+        outer = self._rows[take(events.parent, self._rows) == NO_ROW]
         is_backward = names_match(trace, outer, _AUTOGRAD)
         votes = sum_by(events.thread[outer], 2 * is_backward - 1, len(trace.threads))
         self._is_autograd: Bools = votes > 0
@@ -147,8 +149,9 @@ class HostActivity:
     def boundaries(self, thread: int) -> Ints:
         """When an event starts or ends on the thread, ascending. It cannot wait across these."""
         if thread not in self._boundaries:
-            start_ns, end_ns = self._times(self.rows(thread))
-            self._boundaries[thread] = np.sort(np.append(start_ns, end_ns), kind="stable")
+            # Side by side, those of one lane are in order already.
+            self._boundaries[thread] = np.column_stack(self._times(self.rows(thread))).ravel()
+            self._boundaries[thread].sort(kind="stable")
         return self._boundaries[thread]
 
     def last_begun_before(self, rows: Ints) -> Ints:
@@ -211,8 +214,10 @@ class HostActivity:
             host.link_to(Edge.HOST_WAIT, cpu.end[mine[is_wait]], keys)
 
     def _times(self, rows: Ints) -> tuple[Ints, Ints]:
-        start_ns = self._trace.events.start_ns[rows]
-        return start_ns, start_ns + self._trace.events.duration_ns[rows]
+        events = self._trace.events
+        start_ns, end_ns = take(events.start_ns, rows), take(events.duration_ns, rows)
+        end_ns += start_ns
+        return start_ns, end_ns
 
     @staticmethod
     def _bursts(busy: IntervalSet, main_ns: Ints) -> tuple[Ints, Ints, Bools]:

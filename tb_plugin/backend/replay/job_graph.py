@@ -48,7 +48,7 @@ class CaptureGraph:
         """How much of the measured critical path has no cause in the trace, and its length."""
         graph = self.graph
         shift_ns, via = graph.shifts(
-            -graph.slack_ns, graph.certainty == Certainty.SURE, graph.floor_ns()
+            -graph.slack_ns, graph.certainty == Certainty.SURE, graph.floor_ns
         )
         _, last, span_ns = self.longest(shift_ns)
         edges = graph.edges_to(via, last)[::-1]

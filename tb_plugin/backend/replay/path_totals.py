@@ -1,5 +1,6 @@
 """The critical path with names, and its totals by name, kind or rank."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -7,8 +8,13 @@ import numpy as np
 
 from tb_plugin.backend.analysis.grouping import group_by, operator_names
 from tb_plugin.backend.model.args import Coded
-from tb_plugin.backend.replay.critical_path import PathKind, Stretches, critical_path
-from tb_plugin.backend.replay.predict import Prediction
+from tb_plugin.backend.replay.critical_path import (
+    PathKind,
+    Stretches,
+    critical_path,
+    time_by_kind_ns,
+)
+from tb_plugin.backend.replay.predict import Prediction, Replay
 from tb_plugin.backend.runs.run import RunTrace
 from tb_plugin.sampler.arrays import NO_ROW, Array, argmax_by, sum_by
 
@@ -59,8 +65,21 @@ def named_paths(prediction: Prediction) -> Iterator[NamedPath]:
                 code[mine] = np.array(new)[own]
         for kind, name in _NAME_OF_KIND.items():
             code[path.kind == kind] = codes[name]
-        steps = len(replay.capture.longest(replay.likeliest[0])[0].step_number)
-        yield NamedPath(traces, path, Coded(code, list(codes)), steps)
+        yield NamedPath(traces, path, Coded(code, list(codes)), _count_steps(replay))
+
+
+def kind_totals_ns(prediction: Prediction) -> dict[str, float]:
+    """The times of `path_totals` by kind, in their order, without naming or cutting the path."""
+    sums_ns, steps = Counter[str](), 0
+    for replay in prediction.replays:
+        by_kind_ns = zip(KIND_NAMES, time_by_kind_ns(replay).tolist(), strict=True)
+        sums_ns.update({kind: time_ns for kind, time_ns in by_kind_ns if time_ns})
+        steps += _count_steps(replay)
+    return {kind: time_ns / steps for kind, time_ns in sums_ns.most_common()}
+
+
+def _count_steps(replay: Replay) -> int:
+    return len(replay.capture.longest(replay.likeliest[0])[0].step_number)
 
 
 def path_totals(prediction: Prediction, by: str) -> list[PathTotal]:

@@ -10,7 +10,7 @@ import numpy as np
 from tb_plugin.backend.model.notes import Note, warning
 from tb_plugin.backend.model.wording import format_list
 from tb_plugin.backend.replay.effects import Change, Effects, HostScale
-from tb_plugin.backend.replay.graph import Certainty, Edge, Graph
+from tb_plugin.backend.replay.graph import Certainty, Graph, is_transfer
 from tb_plugin.backend.replay.job_graph import CaptureGraph, JobGraph
 from tb_plugin.backend.replay.trace_graph import TraceGraph
 from tb_plugin.sampler.arrays import Bools, Ints
@@ -42,7 +42,7 @@ class Replay:
     @cached_property
     def likeliest(self) -> tuple[Ints, Ints]:
         """Each node's shift, and the edge that decides it."""
-        return self._shifts(Certainty.LIKELY, self.added_ns, self.capture.graph.floor_ns())
+        return self._shifts(Certainty.LIKELY, self._cost_ns(), self.capture.graph.floor_ns)
 
     def lowest(self) -> Ints:
         """Each node's shift in the best case, with only the sure edges.
@@ -51,14 +51,12 @@ class Replay:
         network costs nothing, and nor does a delay on one traced rank.
         """
         graph, edges = self.capture.graph, self.partly_traced.edges
-        added_ns = self.added_ns.copy()
-        added_ns[edges] = self.partly_traced.least_added_ns
-        floor_ns = graph.floor_ns()
+        added_ns, floor_ns = self.partly_traced.least_added_ns, graph.floor_ns
         if self.is_one_sided:
-            ends = graph.target[edges]
+            ends, floor_ns = graph.target[edges], floor_ns.copy()
             floor_ns[ends] = np.minimum(self.likeliest[0][ends], 0)
-            added_ns[edges] = -graph.weight_ns[edges]
-        return self._shifts(Certainty.SURE, added_ns, floor_ns)[0]
+            added_ns = -graph.weight_ns[edges]
+        return self._shifts(Certainty.SURE, self._cost_ns(added_ns), floor_ns)[0]
 
     def highest(self) -> Ints:
         """Each node's shift in the worst case, with all possible edges.
@@ -66,16 +64,22 @@ class Replay:
         While an untraced rank is the late one, a faster network or one faster rank gains nothing.
         """
         graph, edges = self.capture.graph, self.partly_traced.edges
-        added_ns, floor_ns = self.added_ns.copy(), graph.floor_ns()
-        added_ns[edges] = self.partly_traced.most_added_ns
+        cost_ns, floor_ns = self._cost_ns(self.partly_traced.most_added_ns), graph.floor_ns
         if self.is_one_sided:
+            floor_ns = floor_ns.copy()
             floor_ns[graph.target[edges]] = 0
-        return self._shifts(Certainty.POSSIBLE, added_ns, floor_ns)[0]
+        return self._shifts(Certainty.POSSIBLE, cost_ns, floor_ns)[0]
 
-    def _shifts(self, certainty: Certainty, added_ns: Ints, floor_ns: Ints) -> tuple[Ints, Ints]:
+    def _cost_ns(self, added_to_partly_traced_ns: Ints | None = None) -> Ints:
+        slack_ns, edges = self.capture.graph.slack_ns, self.partly_traced.edges
+        cost_ns = self.added_ns - slack_ns
+        if added_to_partly_traced_ns is not None:
+            cost_ns[edges] = added_to_partly_traced_ns - slack_ns[edges]
+        return cost_ns
+
+    def _shifts(self, certainty: Certainty, cost_ns: Ints, floor_ns: Ints) -> tuple[Ints, Ints]:
         graph = self.capture.graph
-        is_used = self.is_kept & (graph.certainty <= certainty)
-        return graph.shifts(added_ns - graph.slack_ns, is_used, floor_ns)
+        return graph.shifts(cost_ns, self.is_kept & (graph.certainty <= int(certainty)), floor_ns)
 
 
 def _partial_transfers(graph: Graph, part: TraceGraph) -> tuple[Ints, Ints]:
@@ -83,7 +87,7 @@ def _partial_transfers(graph: Graph, part: TraceGraph) -> tuple[Ints, Ints]:
     if not len(part.partial_comm):
         return np.empty(0, np.int64), np.empty(0, np.int64)
     kind = graph.kind[part.edges]
-    edges = part.edges.start + np.flatnonzero(np.isin(kind, (Edge.TRANSFER, Edge.JOINT_TRANSFER)))
+    edges = part.edges.start + np.flatnonzero(is_transfer(kind))
     edges = edges[np.isin(graph.row[graph.target[edges]], part.partial_comm)]
     at = np.searchsorted(part.partial_comm, graph.row[graph.target[edges]])
     return edges, np.minimum(part.partial_transfer_ns[at], graph.weight_ns[edges])
@@ -164,11 +168,9 @@ class Prediction:
             for at, (change, apply) in enumerate(zip(self.changes, self._applies, strict=True)):
                 self._hits[at] += effects.make(apply, change.rank)
             hosts.append(effects.host_scale())
-            time_ns = capture.graph.time_ns[effects.target]
-            is_outside = time_ns <= part.start_ns
-            if part.skipped.total_ns:
-                is_outside |= part.skipped.holds(time_ns - 1)
-            added_ns[part.edges] = np.where(is_outside, 0, effects.added_ns(hosts[-1]))
+            is_outside = effects.is_outside_steps()
+            effects.add_to(added_ns[part.edges], hosts[-1])
+            added_ns[part.edges][is_outside] = 0
             is_kept[part.edges] = is_outside | ~effects.is_lifted
             partial, transfer_ns = _partial_transfers(capture.graph, part)
             is_inside = ~is_outside[partial - part.edges.start]

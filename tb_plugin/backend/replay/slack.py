@@ -23,8 +23,8 @@ def node_slacks_ns(capture: CaptureGraph) -> Ints:
     for part in capture.traces:
         allowed_ns = longest_ns * len(part.step_number) // len(slowest.step_number)
         initial_ns[part.ends] = graph.time_ns[part.ends] - graph.time_ns[part.start] - allowed_ns
-    order = np.compress(graph.certainty[graph.order] <= Certainty.LIKELY, graph.order)[::-1]
-    return -longest_paths(order, graph.target, graph.source, -graph.slack_ns, initial_ns)[0]
+    backwards = graph.order[::-1], graph.certainty <= Certainty.LIKELY, graph.target, graph.source
+    return -longest_paths(*backwards, -graph.slack_ns, initial_ns)[0]
 
 
 def event_slack_ns(capture: CaptureGraph, part: TraceGraph, row: int) -> int | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tb_plugin.backend.analysis.collective_args import PLUMBING
 from tb_plugin.backend.analysis.columns import names_match, processes_of
+from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.model.args import ABSENT, Arg
 from tb_plugin.backend.model.trace import Kind
 from tb_plugin.backend.replay.graph import Certainty, Edge, GraphBuilder
@@ -44,7 +45,7 @@ class SyncRecords(NamedTuple):
 
 def read_sync_records(trace: StoredTrace, runtime_calls: Ints, calls: Ints) -> SyncRecords:
     events, (stream, awaited, recorded_ns) = trace.events, np.full((3, len(calls)), NO_ROW)
-    syncs = np.flatnonzero(events.kind == Kind.GPU_SYNC)
+    syncs = find_events(trace, [Kind.GPU_SYNC])
     syncs = syncs[np.isin(events.launch[syncs], calls)]
     if len(syncs):
         at = np.searchsorted(calls, events.launch[syncs])
@@ -138,8 +139,8 @@ class StreamWaits:
         """
         work = self._work
         begins = np.flatnonzero(~work.follows | (work.launch != np.roll(work.launch, 1)))
-        streams = np.bincount(work.launch[begins[work.is_launched[begins]]], minlength=1)
-        items = np.flatnonzero(work.is_launched & (streams[work.launch] > 1))
+        launches = np.sort(work.launch[begins[work.is_launched[begins]]])
+        items = np.flatnonzero(np.isin(work.launch, launches[1:][launches[1:] == launches[:-1]]))
         if not len(items):
             return []
         graph = np.zeros(len(work), np.int64)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.collectives import Collectives, is_communication
+from tb_plugin.backend.analysis.event_search import find_events, scan_events
 from tb_plugin.backend.analysis.lost_records import LONGEST_GAP_NS
 from tb_plugin.backend.analysis.operators import causes_of
 from tb_plugin.backend.model.trace import GPU_WORK, Kind, is_kind
@@ -19,6 +20,7 @@ from tb_plugin.backend.runs.run import RunTrace
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
 from tb_plugin.sampler.interval_set import IntervalSet
+from tb_plugin.sampler.take import take
 
 _MAX_SKEW_NS = 100_000  # the profiler maps the GPU's clock to the host's about this well
 _BACKLOG_NS = 1_000_000  # work that is queued for this long waits for work from before its step
@@ -99,8 +101,7 @@ def add_trace(
         activity.link_host_waits(host, cpu)
     if len(gpu):
         earliest_ns, gap_ns = _link_work(trace, graph, host, gpu)
-        calls = np.flatnonzero(trace.events.kind == Kind.RUNTIME_CALL)
-        calls = calls[trace.events.start_ns[calls] < until_ns]
+        calls = find_events(trace, [Kind.RUNTIME_CALL], before_ns=until_ns)
         step_starts_ns = np.union1d(steps.start_ns, steps.others_start_ns)
         waits = StreamWaits(trace, gpu, calls, earliest_ns, step_starts_ns)
         inferred_waits = waits.add_to(graph, gap_ns)
@@ -191,14 +192,16 @@ def _bound_steps(
 
 
 def _gpu_work(trace: StoredTrace, graph: GraphBuilder, found: Collectives, until_ns: int) -> Work:
-    events = trace.events
-    rows = np.flatnonzero(is_kind(events.kind, GPU_WORK))
-    launch = causes_of(events, rows)
-    is_early = (launch != NO_ROW) & (events.start_ns[launch] > events.start_ns[rows] + _MAX_SKEW_NS)
-    graph.dropped["early_work"] += int(is_early.sum())
-    launch[is_early] = NO_ROW
-    is_in = events.start_ns[np.where(launch == NO_ROW, rows, launch)] < until_ns
-    rows, launch = rows[is_in], launch[is_in]
+    events, pieces = trace.events, [np.empty((2, 0), np.int64)]
+    for rows in scan_events(trace, GPU_WORK):
+        launch = causes_of(events, rows)
+        start_ns, launch_ns = take(events.start_ns, rows), take(events.start_ns, launch)
+        is_early = (launch != NO_ROW) & (launch_ns > start_ns + _MAX_SKEW_NS)
+        graph.dropped["early_work"] += int(np.count_nonzero(is_early))
+        launch[is_early] = NO_ROW
+        is_in = np.where(launch == NO_ROW, start_ns, launch_ns) < until_ns
+        pieces.append(np.stack([rows[is_in], launch[is_in]]))
+    rows, launch = np.hstack(pieces)
     return Work(trace, graph, rows, launch, is_communication(trace, rows), found)
 
 

@@ -22,14 +22,15 @@ class TimeAxis:
         self.span_ns = duration_ns + 3
 
     def key(self, thread: Ints | int, time_ns: Ints | int) -> Ints:
-        on_axis_ns = np.clip(time_ns, -1, self.span_ns - 2) + 1
-        keys: Ints = np.asarray(thread, np.int64) * self.span_ns + on_axis_ns
+        first = np.multiply(thread, self.span_ns, dtype=np.int64)
+        first += 1
+        keys: Ints = first + np.clip(time_ns, -1, self.span_ns - 2)
         return keys
 
     def split(self, key: Ints) -> tuple[Ints, Ints]:
         """Each key's thread and time."""
-        thread, on_axis_ns = np.divmod(key, self.span_ns)
-        return thread, on_axis_ns - 1
+        thread = key // self.span_ns  # several times faster than `np.divmod`
+        return thread, key - thread * self.span_ns - 1
 
 
 class Work:
