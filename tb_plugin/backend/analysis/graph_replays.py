@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import names_match
+from tb_plugin.backend.analysis.event_search import NameTable, scan_events
 from tb_plugin.backend.analysis.graph_captures import (
     ANY_KERNEL,
     COPY,
@@ -23,12 +24,13 @@ from tb_plugin.backend.model.errors import TraceError
 from tb_plugin.backend.model.kernel_classes import MATRIX_CLASSES, Classifier
 from tb_plugin.backend.model.notes import Note, info, warning
 from tb_plugin.backend.model.serving import parse_batch
-from tb_plugin.backend.model.trace import GPU_WORK, Kind, is_kind
+from tb_plugin.backend.model.trace import GPU_WORK, Kind
 from tb_plugin.backend.model.wording import format_count, format_duration
 from tb_plugin.backend.store.cache import Cache, cache_key
 from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.take import take
 
 GRAPH_LAUNCH = re.compile("GraphLaunch")
 # How a graph runs its copies and memsets, on ROCm and on CUDA.
@@ -97,8 +99,10 @@ class GraphReplays:
                 is_own[at], place = False, place[at]
                 capture = self.cache.open(part.path)
                 yield WorkSource(capture, at, part.operator[place], part.begin_ns[place])
-        at = np.flatnonzero(is_own)
-        yield WorkSource(trace, at, trace.events.parent[work[at]])
+        at = np.arange(len(work), dtype=np.int32)
+        if not is_own.all():
+            at, work = at[is_own], work[is_own]
+        yield WorkSource(trace, at, take(trace.events.parent, work))
 
 
 def find_replays(trace: StoredTrace | None, cache: Cache, path: AnyPath) -> GraphReplays:
@@ -130,11 +134,11 @@ def find_replays(trace: StoredTrace | None, cache: Cache, path: AnyPath) -> Grap
 
 
 def _replayed_work(trace: StoredTrace) -> Ints:
-    events = trace.events
-    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
-    work = work[events.launch[work] != NO_ROW]
-    replayed: Ints = work[names_match(trace, events.launch[work], GRAPH_LAUNCH)]
-    return replayed
+    names, found = NameTable.testing(trace, GRAPH_LAUNCH.search), [np.empty(0, np.int64)]
+    for work in () if names.rules_out_all() else scan_events(trace, GPU_WORK):
+        launch = take(trace.events.launch, work)
+        found.append(work[(launch != NO_ROW) & names.passes(launch)])
+    return np.concatenate(found)
 
 
 def _attribute(

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
+from tb_plugin.backend.findings.aside import Aside
 from tb_plugin.backend.findings.causes import fold_symptoms
 from tb_plugin.backend.findings.gains import MAX_TRACES, JobReplay
 from tb_plugin.backend.findings.overhead import note_overhead
 from tb_plugin.backend.findings.ranking import by_gain, rank_by_gain
-from tb_plugin.backend.findings.rule import MIN_SHARE_IF_ROUTINE, Finding, Rule
+from tb_plugin.backend.findings.rule import MIN_SHARE_IF_ROUTINE, Finding, Loss, Rule
 from tb_plugin.backend.findings.stats import RunStats
 from tb_plugin.backend.model.notes import Note, info, warning
 from tb_plugin.backend.model.wording import format_count, format_duration, format_share
@@ -65,13 +66,7 @@ def find_all(run: Run, *, is_quick: bool = False) -> tuple[list[Finding], list[N
     traces_left, skipped_jobs = 0 if is_quick else MAX_TRACES, 0
     for job, scopes in jobs:
         stats = RunStats(run, job, scopes, is_quick=traces_left <= 0)
-        own = [
-            Finding(rule, loss, rule.explain(loss, stats))
-            for rule in RULES
-            for loss in rule.detect(stats)
-        ]
-        own = fold_symptoms(own, stats)
-        about = list(note_overhead(own))
+        own, about = _judge(stats, traces_left)
         if not own and len(jobs) == 1 and not is_quick:
             about.append(_why_none(stats, is_complete=_is_complete(run, job)))
         if stats.is_quick:
@@ -101,6 +96,30 @@ def find_all(run: Run, *, is_quick: bool = False) -> tuple[list[Finding], list[N
         text = f"These are {len(jobs):,} unrelated jobs, and each is judged alone."
         notes.insert(0, warning("mixed_runs", text))
     return sorted(found, key=by_gain), [*notes, *remarks.notes()]
+
+
+def _judge(stats: RunStats, max_traces: int) -> tuple[list[Finding], list[Note]]:
+    """One job's findings without their gains, and notes on them.
+
+    In a large trace, judging kernels, building the replay's graph and explaining the other
+    findings each take long, so they run side by side.
+    """
+
+    def detect(*, reads_kernels: bool) -> list[tuple[Rule[Any], Loss[Any]]]:
+        rules = (rule for rule in RULES if rule.reads_kernels == reads_kernels)
+        return [(rule, loss) for rule in rules for loss in rule.detect(stats)]
+
+    def explain(losses: list[tuple[Rule[Any], Loss[Any]]]) -> list[Finding]:
+        return [Finding(rule, loss, rule.explain(loss, stats)) for rule, loss in losses]
+
+    with Aside() as aside:
+        on_kernels = aside.start(lambda: explain(detect(reads_kernels=True)))
+        losses = detect(reads_kernels=False)
+        if len(stats.scopes) <= max_traces and not all(rule.is_fatal for rule, _ in losses):
+            aside.start(lambda: JobReplay(stats, (), max_traces))  # its graph is then remembered
+        found = fold_symptoms(explain(losses), stats)
+        notes = list(note_overhead(found))
+    return sorted(found + on_kernels.result(), key=lambda each: RULES.index(each.rule)), notes
 
 
 def _unjudged(stats: RunStats, job: Job) -> Iterator[tuple[Note, Scope]]:

@@ -67,8 +67,10 @@ def name_with_source(trace: StoredTrace, row: int) -> str:
 
 def densest_stretch(lost: IntervalSet, min_share: float) -> tuple[int, int]:
     """The stretch whose lost time most exceeds that share of its length."""
-    end_ns = lost.end_ns
-    at_start = lost.before_ns[:-1] - min_share * lost.start_ns
-    at_end = lost.before_ns[1:] - min_share * end_ns
-    last = int(np.argmax(at_end - np.minimum.accumulate(at_start)))
-    return int(lost.start_ns[np.argmin(at_start[: last + 1])]), int(end_ns[last])
+    at_start, at_end = lost.start_ns * -min_share, lost.end_ns * -min_share
+    at_start += lost.before_ns[:-1]
+    at_end += lost.before_ns[1:]
+    at_end -= np.minimum.accumulate(at_start, out=at_start)
+    last = int(np.argmax(at_end))
+    end_ns = lost.start_ns[last] + lost.before_ns[last + 1] - lost.before_ns[last]
+    return int(lost.start_ns[np.argmin(at_start[: last + 1])]), int(end_ns)

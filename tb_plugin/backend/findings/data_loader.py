@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.analysis.overlap import bounds_of
-from tb_plugin.backend.analysis.parts import find_data_loading, of_feeding_processes
+from tb_plugin.backend.analysis.parts import DATA_LOADER, of_feeding_processes
 from tb_plugin.backend.findings.culprits import name_of
 from tb_plugin.backend.findings.fix import scale_fix
 from tb_plugin.backend.findings.rule import MIN_SHARE, Explanation, rule_for_part
 from tb_plugin.backend.findings.stats import DeviceStats
-from tb_plugin.backend.model.trace import OPERATORS, is_kind
+from tb_plugin.backend.model.trace import OPERATORS
 from tb_plugin.backend.model.wording import format_duration
 
 _NO_WORKERS = (
@@ -28,7 +29,7 @@ _SLOW_WORKERS = (
 def _explain(device: DeviceStats) -> Explanation:
     trace = device.open()
     events, lost = trace.events, device.lost("data_loader")
-    rows = find_data_loading(trace, np.flatnonzero(is_kind(events.kind, OPERATORS)))
+    rows = find_events(trace, OPERATORS, DATA_LOADER)
     rows = of_feeding_processes(trace, rows, device.work())
     rows = rows[~np.isin(events.parent[rows], rows)]  # a DataPipe's stages nest
     rows = rows[device.window.within(*bounds_of(events, rows)) > 0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tb_plugin.backend.analysis.event_search import has_event
 from tb_plugin.backend.findings.culprits import densest_stretch
 from tb_plugin.backend.findings.fix import scale_fix
 from tb_plugin.backend.findings.parallelism import is_inference
@@ -38,7 +39,7 @@ def _explain(device: DeviceStats) -> Explanation:
             f"for {format_duration(np.median(duration_ns))}."
         )
     advice = _FEWER_LAUNCHES_IN_INFERENCE if is_inference(device) else _FEWER_LAUNCHES
-    if (device.open().events.kind == Kind.PYTHON_FRAME).any():
+    if has_event(device.open(), [Kind.PYTHON_FRAME]):
         advice += f" {_PROFILER_COST}"
     place, fix = device.place(start_ns, end_ns), scale_fix("cuda-graphs")
     return Explanation("Launch-bound stretches", evidence, advice, place, fix)

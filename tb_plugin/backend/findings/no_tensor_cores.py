@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from tb_plugin.backend.findings.kernel_rule import Saving, Wording, rule_for_kernels
-from tb_plugin.backend.findings.kernel_work import KernelWork
+from tb_plugin.backend.findings.kernel_rule import Wording, rule_for_kernels
+from tb_plugin.backend.findings.kernel_work import KernelWork, Saving
 from tb_plugin.backend.model.tensor_cores import uses_tensor_cores
 
 # A name that is silent on Tensor Cores proves nothing, so one of these or the dtype must say FP32.
@@ -21,11 +21,15 @@ def find_saving(work: KernelWork) -> Saving:
     fp32, tf32 = peaks.get("fp32", 0), peaks.get("tf32", 0)
     fast = tf32 if tf32 >= _MIN_SPEEDUP_OF_TF32 * fp32 else peaks.get("fp16", 0)
     factor = min(1, fp32 / (_OF_PEAK * fast)) if fp32 and fast else 1
-    is_fp32 = work.has_key(lambda key: key.dtype == "fp32") | work.has_name(_FP32_KERNEL.search)
-    is_affected = is_fp32 & work.is_of("gemm", "convolution") & ~work.has_name(_NO_PRODUCT.search)
-    is_affected &= ~np.isin(work.call, work.call[work.has_name(uses_tensor_cores)])
-    left_ns = np.fmax(factor * work.duration_ns, work.memory_ns)
-    return Saving(is_affected, np.where(is_affected, np.maximum(work.duration_ns - left_ns, 0), 0))
+    at = np.flatnonzero(work.is_of("gemm", "convolution"))
+    is_fp32 = work.has_key(lambda key: key.dtype == "fp32", at)
+    is_fp32 |= work.has_name(_FP32_KERNEL.search, at)
+    at = at[is_fp32 & ~work.has_name(_NO_PRODUCT.search, at)]
+    if len(at):
+        at = at[~np.isin(work.calls(at), work.calls(work.has_name(uses_tensor_cores)))]
+    duration_ns = work.durations_ns(at)
+    left_ns = np.fmax(factor * duration_ns, work.figures(at).memory_ns)
+    return Saving(at, np.maximum(duration_ns - left_ns, 0))
 
 
 RULE = rule_for_kernels(

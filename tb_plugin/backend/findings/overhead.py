@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import names_match
+from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.findings.rule import Finding
 from tb_plugin.backend.findings.stats import DeviceStats
 from tb_plugin.backend.model.notes import Note, warning
 from tb_plugin.backend.model.trace import Kind
 from tb_plugin.backend.model.wording import format_count, format_duration, format_share
+from tb_plugin.sampler.blocks import blocks
 
 _TRIVIAL = re.compile(r"^aten::as_strided$")  # it only makes a view, and calls no other operator
 _TRIVIAL_NS, _MIN_CALLS = 2000, 20
@@ -24,19 +25,22 @@ def note_overhead(findings: list[Finding]) -> Iterator[Note]:
         return
     device: DeviceStats = blamed[0]
     trace = device.open()
-    rows = np.flatnonzero(trace.events.kind == Kind.OPERATOR)
-    rows = rows[device.window.holds(trace.events.start_ns[rows])]
-    trivial_ns = trace.events.duration_ns[rows[names_match(trace, rows, _TRIVIAL)]]
-    if len(trivial_ns) < _MIN_CALLS:
+    events, rows = trace.events, find_events(trace, [Kind.OPERATOR], _TRIVIAL)
+    trivial_ns = events.duration_ns[rows[device.window.holds(events.start_ns[rows])]]
+    if len(trivial_ns) < _MIN_CALLS or (median_ns := float(np.median(trivial_ns))) < _TRIVIAL_NS:
         return
-    median_ns = float(np.median(trivial_ns))
-    overhead_ns = min((median_ns - _TRIVIAL_NS) * len(rows), device.span_ns)
+    operators = 0
+    for block in blocks(len(events.kind)):
+        if (is_operator := events.kind[block] == int(Kind.OPERATOR)).any():
+            is_operator &= device.window.holds(events.start_ns[block])
+            operators += int(np.count_nonzero(is_operator))
+    overhead_ns = min((median_ns - _TRIVIAL_NS) * operators, device.span_ns)
     if overhead_ns >= _NOTABLE_SHARE * device.span_ns:
         yield warning(
             "profiler_overhead",
             f"The profiler seems to slow the host: the median aten::as_strided takes "
             f"{format_duration(median_ns)}, and about 1 µs is usual. Over "
-            f"{format_count(len(rows), 'operator')} that is "
+            f"{format_count(operators, 'operator')} that is "
             f"{format_share(overhead_ns, device.span_ns)} of the time, so gains on the host are "
             "overstated. Profile without stacks, shapes, memory or an execution trace to check.",
         )

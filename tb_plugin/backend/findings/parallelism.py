@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import UNKNOWN, names_match
-from tb_plugin.backend.analysis.grouping import names_of
-from tb_plugin.backend.analysis.overlap import bounds_of
+from tb_plugin.backend.analysis.columns import UNKNOWN
+from tb_plugin.backend.analysis.event_search import find_events, has_event
+from tb_plugin.backend.analysis.overlap import intervals_of
 from tb_plugin.backend.findings.stats import DeviceStats
-from tb_plugin.backend.model.trace import OPERATORS, is_kind
+from tb_plugin.backend.model.trace import OPERATORS
+from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Bools, Ints, sum_by
 from tb_plugin.sampler.interval_set import IntervalSet
 
@@ -64,10 +65,7 @@ def is_inference(device: DeviceStats) -> bool:
     summary = device.scope.trace.summary()
     if (summary.serving_steps.phase != UNKNOWN).any():
         return True
-    return (
-        summary.has_operators
-        and not names_match(device.open(), _operators(device), _TRAINING).any()
-    )
+    return summary.has_operators and not has_event(device.open(), OPERATORS, _TRAINING)
 
 
 def costliest_collectives(device: DeviceStats, exposed: IntervalSet) -> list[Ints]:
@@ -86,20 +84,19 @@ def purpose_of(device: DeviceStats, calls: Ints) -> str:
     """A key of ADVICE, for some calls of one type and group."""
     found, trace = device.scope.trace.summary().collectives, device.open()
     what = found.descriptions[found.description[calls[0]]]
-    names = "\n".join(names_of(trace, _operators(device)).values[1:])
     collective = what.collective or ""
     if collective.startswith("alltoall"):
-        return "embedding" if _EMBEDDINGS.search(names) else "expert"
+        return "embedding" if has_event(trace, OPERATORS, _EMBEDDINGS) else "expert"
     if collective in ("send", "recv", "sendrecv"):
         return "transfer"
     if collective == "broadcast" and _DDP.search(what.operator or ""):
         return "ddp_buffers"
     if collective not in ("all_reduce", *_SHARDED):
         return collective if collective in ADVICE else "unknown"
-    in_backward = _backward_time(device).holds(trace.events.start_ns[found.launch])
+    in_backward = _is_in_backward_pass(trace, trace.events.start_ns[found.launch])
     if collective == "all_reduce":
         in_both = _is_in_both_passes(in_backward[calls])
-        if not in_both and (in_backward[calls].mean() > 0.5 or _DDP.search(names)):
+        if not in_both and (in_backward[calls].mean() > 0.5 or has_event(trace, OPERATORS, _DDP)):
             return "ddp"
     else:
         # FSDP scatters only gradients, and sequence parallelism scatters in both passes.
@@ -107,7 +104,7 @@ def purpose_of(device: DeviceStats, calls: Ints) -> str:
             (w.collective, w.group) == (_SHARDED[1], what.group) for w in found.descriptions
         ]
         in_both = _is_in_both_passes(in_backward[np.array(scatters)[found.description]])
-        if not in_both and (_FSDP.search(names) or _scatters_gradients(device)):
+        if not in_both and (has_event(trace, OPERATORS, _FSDP) or _scatters_gradients(device)):
             return "fsdp"
     if in_both:
         return "tensor"
@@ -125,10 +122,5 @@ def _scatters_gradients(device: DeviceStats) -> bool:
     return any(w.collective == "reduce_scatter" for w in descriptions) and not is_inference(device)
 
 
-def _operators(device: DeviceStats) -> Ints:
-    return np.flatnonzero(is_kind(device.open().events.kind, OPERATORS))
-
-
-def _backward_time(device: DeviceStats) -> IntervalSet:
-    trace, rows = device.open(), _operators(device)
-    return IntervalSet.union(*bounds_of(trace.events, rows[names_match(trace, rows, _BACKWARD)]))
+def _is_in_backward_pass(trace: StoredTrace, time_ns: Ints) -> Bools:
+    return intervals_of(trace.events, find_events(trace, OPERATORS, _BACKWARD)).holds(time_ns)

@@ -1,5 +1,8 @@
 """Gives a job's findings their gains, and sets aside those that gain nothing."""
 
+from functools import partial
+
+from tb_plugin.backend.findings.aside import Aside
 from tb_plugin.backend.findings.fix import Fix
 from tb_plugin.backend.findings.gains import Gain, JobReplay
 from tb_plugin.backend.findings.rule import Finding
@@ -39,7 +42,9 @@ def by_gain(finding: Finding) -> tuple[bool, bool, float]:
 
 def rank_by_gain(findings: list[Finding], replay: JobReplay) -> tuple[list[Finding], list[Note]]:
     """Those that are worth mending, and notes on them together and on the others."""
-    findings = sorted((_with_gain(each, replay) for each in findings), key=by_gain)
+    with Aside() as aside:
+        replays = [aside.start(partial(_with_gain, each, replay)) for each in findings]
+    findings = sorted((each.result() for each in replays), key=by_gain)
     useful = [each for each in findings if each.gain and not _is_negligible(each)]
     top = [
         (each.explanation.title, fix)

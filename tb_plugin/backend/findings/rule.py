@@ -48,6 +48,7 @@ class Rule(Generic[_Cause]):
     detect: Callable[[RunStats], Iterable[Loss[_Cause]]]
     explain: Callable[[Loss[_Cause], RunStats], Explanation]
     is_fatal: bool = False  # so it is listed first
+    reads_kernels: bool = False  # `RunStats.kernels`, which takes long in a large trace
     is_always_listed: bool = False  # even with no gain, since another fix might have one
     part: str | None = None  # the key of `lost_ns` that it is about, if its cause is a DeviceStats
 

@@ -1,6 +1,6 @@
 """The figures from which findings are detected. They come from the traces' summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,12 +13,13 @@ from tb_plugin.backend.analysis.breakdown import (
     parts_within,
     working_devices,
 )
+from tb_plugin.backend.analysis.event_search import scan_events
 from tb_plugin.backend.analysis.judged_time import judged_time
 from tb_plugin.backend.analysis.overlap import longest_intervals
-from tb_plugin.backend.analysis.parts import Parts, find_work
+from tb_plugin.backend.analysis.parts import Parts
 from tb_plugin.backend.distributed.stragglers import find_stragglers
 from tb_plugin.backend.findings.kernel_work import KernelWork
-from tb_plugin.backend.model.trace import Kind
+from tb_plugin.backend.model.trace import GPU_WORK, Kind
 from tb_plugin.backend.model.wording import format_duration, format_share
 from tb_plugin.backend.replay.changes import STALL_NS
 from tb_plugin.backend.runs.job import Job
@@ -27,8 +28,9 @@ from tb_plugin.backend.runs.run import Run, RunTrace
 from tb_plugin.backend.runs.scope import Scope
 from tb_plugin.backend.runs.trace_notes import label_traces
 from tb_plugin.backend.store.trace import StoredTrace
-from tb_plugin.sampler.arrays import Ints
+from tb_plugin.sampler.arrays import Ints, prefix_sums
 from tb_plugin.sampler.interval_set import IntervalSet
+from tb_plugin.sampler.take import take
 
 
 class Location(NamedTuple):
@@ -68,18 +70,22 @@ class DeviceStats:
             return whole.inside(self.window)
         return _host_waits(self.parts(), is_stall=part == "stalls").inside(self.window)
 
-    def work(self) -> Ints:
-        """The rows of its GPU's work."""
-        if self.gpu is None:
-            return np.empty(0, np.int64)
-        return find_work(self.open(), self.scope.trace.summary().devices[self.position])
+    def work(self, kinds: Sequence[Kind] = GPU_WORK, during: IntervalSet | None = None) -> Ints:
+        """The rows of its GPU's work: all of it, or what starts in some time."""
+        found: list[Ints] = [np.empty(0, np.int32)]
+        if self.gpu is not None:
+            trace, process = self.open(), self.scope.trace.summary().devices[self.position].process
+            is_own_thread = np.array([thread.process == process for thread in trace.threads])
+            for rows in scan_events(trace, kinds):
+                is_kept = take(is_own_thread, take(trace.events.thread, rows))
+                if during:
+                    is_kept &= during.holds(take(trace.events.start_ns, rows))
+                found.append(rows.astype(np.int32)[is_kept])
+        return np.concatenate(found)
 
     def kernel_durations_ns(self, start_ns: int, end_ns: int) -> Ints:
-        events, work = self.open().events, self.work()
-        kernels = work[events.kind[work] == Kind.KERNEL]
-        at_ns = events.start_ns[kernels]
-        is_in = (at_ns >= start_ns) & (at_ns < end_ns) & self.window.holds(at_ns)
-        return np.compress(is_in, events.duration_ns[kernels])
+        during = self.window.inside(IntervalSet.between(start_ns, end_ns))
+        return self.open().events.duration_ns[self.work([Kind.KERNEL], during)]
 
     def place(self, start_ns: int, end_ns: int, event: int | None = None) -> Location:
         event = None if event is None else int(event)
@@ -142,7 +148,7 @@ class RunStats:
         """Of the busiest GPU alone, so that a job of any size opens one index for them."""
         if self.is_quick or not (device := self.busiest) or not device.lost_ns["compute"]:
             return None
-        return KernelWork(self.run, device.scope.trace, device.work(), device.window)
+        return KernelWork(self.run, device.scope.trace, device.position, device.window)
 
     def _devices_of(self, scope: Scope) -> Iterator[DeviceStats]:
         summary = scope.trace.summary()
@@ -166,5 +172,6 @@ class RunStats:
 
 def _host_waits(parts: Parts, *, is_stall: bool) -> IntervalSet:
     """The long waits for the host, or the short ones."""
-    is_kept = (parts.host.length_ns >= STALL_NS) == is_stall
-    return IntervalSet.union(parts.host.start_ns[is_kept], parts.host.end_ns[is_kept])
+    length_ns = parts.host.length_ns
+    is_kept = (length_ns >= STALL_NS) == is_stall
+    return IntervalSet(parts.host.start_ns[is_kept], prefix_sums(length_ns[is_kept]))

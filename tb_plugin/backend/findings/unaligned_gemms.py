@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from tb_plugin.backend.analysis.roofline import RooflineKey
-from tb_plugin.backend.findings.kernel_rule import Saving, Wording, rule_for_kernels
-from tb_plugin.backend.findings.kernel_work import KernelWork
+from tb_plugin.backend.findings.kernel_rule import Wording, rule_for_kernels
+from tb_plugin.backend.findings.kernel_work import KernelWork, Saving
 
 _UNALIGNED_KERNEL = re.compile(r"(f16|_h\d+gemm).*_align[124](?!\d)")
 _LAST_SIZE = re.compile(r"\d, (\d{1,18})\](, \[\])*\]$")  # of the last matrix
@@ -15,11 +15,12 @@ _ALIGNMENT, _MIN_SIZE, _MAX_OF_ROOF = 8, 64, 0.4
 
 def find_saving(work: KernelWork) -> Saving:
     """The kernel's name says so, or the result's width does and the kernel is slow."""
-    is_slow = work.roof_ns < _MAX_OF_ROOF * work.duration_ns
-    is_affected = work.has_name(_UNALIGNED_KERNEL.search) | (is_slow & work.has_key(_is_unaligned))
-    is_affected &= work.is_of("gemm")
-    left_ns = np.fmax(work.duration_ns / 2, work.roof_ns)
-    return Saving(is_affected, np.where(is_affected, np.maximum(work.duration_ns - left_ns, 0), 0))
+    at = np.flatnonzero(work.is_of("gemm"))
+    duration_ns, roof_ns = work.durations_ns(at), work.figures(at).roof_ns
+    is_affected = (roof_ns < _MAX_OF_ROOF * duration_ns) & work.has_key(_is_unaligned, at)
+    is_affected |= work.has_name(_UNALIGNED_KERNEL.search, at)
+    saved_ns = np.maximum(duration_ns - np.fmax(duration_ns / 2, roof_ns), 0)
+    return Saving(at[is_affected], saved_ns[is_affected])
 
 
 def _is_unaligned(key: RooflineKey) -> bool:

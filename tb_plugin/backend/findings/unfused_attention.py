@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 
-from tb_plugin.backend.findings.kernel_rule import Saving, Wording, rule_for_kernels
-from tb_plugin.backend.findings.kernel_work import KernelWork
+from tb_plugin.backend.findings.kernel_rule import Wording, rule_for_kernels
+from tb_plugin.backend.findings.kernel_work import KernelWork, Saving
 from tb_plugin.backend.model.kernel_classes import MATRIX_CLASSES
+from tb_plugin.sampler.segments import rows_of
 
 _SOFTMAX = re.compile(r"^aten::_?(safe_)?softmax")
 _BATCHED = re.compile(r"^aten::(bmm|baddbmm)")
@@ -16,18 +17,15 @@ _MAX_KERNELS_BETWEEN = 12  # to scale, mask, cast and drop out
 def find_saving(work: KernelWork) -> Saving:
     """All that runs between the two GEMMs. The backward pass has the same form."""
     products = np.flatnonzero(work.is_of(*MATRIX_CLASSES))
-    first, last = products[:-1], products[1:]
-    is_batched = work.has_key(lambda key: _BATCHED.match(key.name))
-    softmaxes = np.cumsum(work.has_key(lambda key: _SOFTMAX.match(key.name)))
-    is_attention = is_batched[first] & is_batched[last] & (softmaxes[last] > softmaxes[first])
-    is_attention &= (last - first <= 1 + _MAX_KERNELS_BETWEEN) & (
-        work.stream[first] == work.stream[last]
-    )
-    edges = np.zeros(len(work.row), np.int64)
-    edges[first[is_attention] + 1] += 1
-    edges[last[is_attention]] -= 1
-    is_between = np.cumsum(edges) > 0
-    return Saving(is_between, np.where(is_between, work.duration_ns, 0.0))
+    is_batched = work.has_key(lambda key: _BATCHED.match(key.name), products)
+    pairs = np.flatnonzero(is_batched[:-1] & is_batched[1:])
+    first, last = products[pairs], products[pairs + 1]
+    softmaxes = np.flatnonzero(work.has_key(lambda key: _SOFTMAX.match(key.name)))
+    is_attention = softmaxes.searchsorted(last, "right") > softmaxes.searchsorted(first, "right")
+    is_attention &= last - first <= 1 + _MAX_KERNELS_BETWEEN
+    is_attention &= work.streams(first) == work.streams(last)
+    between = rows_of(first[is_attention] + 1, last[is_attention])
+    return Saving(between, work.durations_ns(between).astype(np.float64))
 
 
 RULE = rule_for_kernels(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tb_plugin.backend.analysis.columns import names_match
+from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.analysis.operators import launched_at_ns
 from tb_plugin.backend.analysis.overlap import bounds_of
 from tb_plugin.backend.findings.culprits import name_of
@@ -14,7 +14,7 @@ from tb_plugin.backend.findings.fix import scale_fix
 from tb_plugin.backend.findings.kernel_rule import which_gpu
 from tb_plugin.backend.findings.rule import MIN_SHARE, Explanation, Loss, Rule
 from tb_plugin.backend.findings.stats import RunStats
-from tb_plugin.backend.model.trace import OPERATORS, is_kind
+from tb_plugin.backend.model.trace import OPERATORS
 from tb_plugin.backend.model.wording import format_count, format_duration
 from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.interval_set import IntervalSet
@@ -36,21 +36,21 @@ class _OptimizerSteps(NamedTuple):
 def _detect(run: RunStats) -> Iterator[Loss[_OptimizerSteps]]:
     if not (work := run.kernels) or not (device := run.busiest):
         return
-    events = work.trace.events
-    rows = np.flatnonzero(is_kind(events.kind, OPERATORS))
-    rows = rows[names_match(work.trace, rows, _STEP)]
+    if not len(at := np.flatnonzero(work.is_of("optimizer"))):
+        return
+    events, rows = work.trace.events, find_events(work.trace, OPERATORS, _STEP)
     rows = rows[device.window.within(*bounds_of(events, rows)) > 0]
     during = IntervalSet.union(*bounds_of(events, rows))
-    is_own = work.is_of("optimizer") & during.holds(launched_at_ns(events, work.row))
-    work_ns = int(work.duration_ns[is_own].sum())
-    is_fused = work.has_name(_FUSED.search) | work.has_key(lambda key: _FUSED.search(key.name))
-    if 2 * work.duration_ns[is_own & is_fused].sum() >= work_ns:
+    at = at[during.holds(launched_at_ns(events, work.rows(at)))]
+    work_ns = int(work.durations_ns(at).sum())
+    is_fused = work.has_name(_FUSED.search, at)
+    is_fused |= work.has_key(lambda key: _FUSED.search(key.name), at)
+    if 2 * work.durations_ns(at[is_fused]).sum() >= work_ns:
         return
-    idle_ns = device.lost("host").inside(during).total_ns
+    judged = during.inside(device.window)
+    idle_ns = int(device.parts().host.within(judged.start_ns, judged.end_ns).sum())
     if (saved_ns := (1 - _FACTOR) * (work_ns + idle_ns)) >= MIN_SHARE * device.span_ns:
-        yield Loss(
-            saved_ns, device.span_ns, _OptimizerSteps(rows, int(is_own.sum()), work_ns, idle_ns)
-        )
+        yield Loss(saved_ns, device.span_ns, _OptimizerSteps(rows, len(at), work_ns, idle_ns))
 
 
 def _explain(loss: Loss[_OptimizerSteps], run: RunStats) -> Explanation:
@@ -70,4 +70,4 @@ def _explain(loss: Loss[_OptimizerSteps], run: RunStats) -> Explanation:
     return Explanation("The optimizer is not fused", evidence + which_gpu(run), _ADVICE, place, fix)
 
 
-RULE = Rule("unfused_optimizer", _detect, _explain)
+RULE = Rule("unfused_optimizer", _detect, _explain, reads_kernels=True)

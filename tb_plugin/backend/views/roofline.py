@@ -102,17 +102,9 @@ def kernel_classes(run: Run) -> Table:
 def roofline(run: Run) -> Table:
     scopes, tally, notes = scopes_of(run), Tally(), list[Note]()
     for scope, trace, found in _rooflines(run, scopes, notes):
-        at = np.flatnonzero(scope.holds(trace.events, found.work.row))
-        rows = found.work.row[at]
-        duration_ns, call = trace.events.duration_ns[rows], found.call[at]
-        sums: dict[str, Array] = {
-            "calls": 1 / np.bincount(call)[call],
-            "device_ns": duration_ns,
-            "roof_ns": found.roof_ns[at],
-        }
-        for name in ("flops", "size_bytes", "compute_ns", "memory_ns"):
-            sums[name] = getattr(found, name)[at]
-        groups = regroup(found.group[at], found.keys)
+        slowest, sums = found.totals(scope.holds(trace.events, found.work.row))
+        rows, groups = found.work.row[slowest], regroup(found.group[slowest], found.keys)
+        duration_ns = trace.events.duration_ns[rows]
         tally.add(scope.trace.file, trace.events, rows, groups, duration_ns, sums)
     table = stacked(_ROOFLINE, [_roofline_cells(tally)]).sorted_by("device_us", descending=True)
     if not len(table):
