@@ -41,7 +41,7 @@ sanitize: .venv/.package .venv/.test
 	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys \
 	  -k 'not [python and not python] and not real_traces and not logdirs and not test_source' \
 	  tests/reader tests/sampler/test_sweeps.py tests/sampler/test_dag.py tests/store/test_args.py \
-	  tests/sampler/test_forest.py tests/sampler/test_groups.py $(FLAGS)
+	  tests/sampler/test_forest.py tests/sampler/test_groups.py tests/sampler/test_tree_totals.py $(FLAGS)
 
 fuzz:
 	mkdir -p build/fuzz/scanner

@@ -145,6 +145,7 @@ static PyObject *pack_lanes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 #include "sample_lane.h"
 #include "take_rows.h"
 #include "total_groups.h"
+#include "total_trees.h"
 #include "walk_forest.h"
 #ifndef _WIN32
 #include "guard_map.h"
@@ -157,6 +158,7 @@ static PyMethodDef functions[] = {
     {"sum_subtrees", sum_subtrees, METH_VARARGS, NULL},
     {"mark_outermost", mark_outermost, METH_VARARGS, NULL},
     {"find_positions", find_positions, METH_VARARGS, NULL},
+    {"total_trees", total_trees, METH_VARARGS, NULL},
     {"sum_groups", sum_groups, METH_VARARGS, NULL},
     {"argmax_groups", argmax_groups, METH_VARARGS, NULL},
     {"number_paths", number_paths, METH_VARARGS, NULL},

@@ -1,5 +1,7 @@
 """Many runs of rows at once, each given by its first row and the row after its last."""
 
+from typing import Any
+
 import numpy as np
 
 from tb_plugin.sampler.arrays import Ints, prefix_sums
@@ -22,7 +24,9 @@ def first_not_before(values: Ints, first: Ints, stop: Ints, value: int) -> Ints:
     return low
 
 
-def rows_of(first: Ints, stop: Ints) -> Ints:
+def rows_of(first: Ints, stop: Ints, dtype: type[np.signedinteger[Any]] = np.int64) -> Ints:
     """The rows of all the runs, one run after another."""
     before = prefix_sums(stop - first)
-    return np.arange(before[-1]) + np.repeat(first - before[:-1], stop - first)
+    rows: Ints = np.repeat((first - before[:-1]).astype(dtype), stop - first)
+    rows += np.arange(before[-1], dtype=dtype)
+    return rows

@@ -16,15 +16,18 @@ import numpy as np
 from tb_plugin.backend.analysis.grouping import number_distinct
 from tb_plugin.backend.model.trace import Events
 from tb_plugin.backend.store.demand import stop_if_abandoned
-from tb_plugin.sampler.arrays import NO_ROW, Array, Bools, Ints, argmax_by, float_sum_by, sum_by
+from tb_plugin.sampler.arrays import NO_ROW, Array, Bools, Ints, float_sum_by, sum_by
 from tb_plugin.sampler.blocks import fill_blocks, map_ahead
 from tb_plugin.sampler.forest import Forest, find_positions
 from tb_plugin.sampler.ordering import partition
 from tb_plugin.sampler.segments import rows_of
 from tb_plugin.sampler.take import take
+from tb_plugin.sampler.tree_totals import Loads, Nodes, total_trees
 
 CALLS_PER_BATCH = 80_000
 _SAMPLES_PER_BATCH = 10
+_FEW_GROUPS = 10_000  # more are numbered anew in each batch, so that its cost stays with its calls
+_SUMS = "calls", "host_self_ns", "host_total_ns", "device_total_ns", "tensor_core_ns"
 
 
 class GroupedCalls(NamedTuple):
@@ -41,15 +44,6 @@ class LaunchedWork(NamedTuple):
     is_replayed: Bools  # so it is the self time of a captured operator, and not of its launcher
 
 
-class _Inner(NamedTuple):
-    """What lies in each of some calls. These times add up over batches."""
-
-    children_ns: Ints
-    device_self_ns: Ints
-    device_total_ns: Ints
-    tensor_core_ns: Ints
-
-
 def total_calls(
     events: Events, lane_offsets: Ints, calls: GroupedCalls, work: LaunchedWork
 ) -> dict[str, Array]:
@@ -58,12 +52,12 @@ def total_calls(
     That is the slowest call, by `time_ns`. A total counts a group that is nested in itself once.
     """
     batches = _Batches(events, lane_offsets, calls, work)
-    parts, inner = [], np.zeros((len(_Inner._fields), len(batches.spanning)), np.int64)
-    for part, in_spanning in map_ahead(batches.total, range(batches.count)):
+    parts, below_ns = [], np.zeros((len(batches.spanning), 4), np.int64)
+    for part, in_batch_ns in map_ahead(batches.total, range(batches.count)):
         stop_if_abandoned()
         parts.append(part)
-        inner += in_spanning
-    parts.append(batches.total_spanning(_Inner(*inner)))
+        below_ns += in_batch_ns
+    parts.append(batches.total_spanning(below_ns))
     order = np.argsort(np.concatenate([part["row"] for part in parts]))
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
@@ -115,68 +109,67 @@ class _Batches:
         return found
 
     def total(self, number: int) -> tuple[dict[str, Array], Ints]:
-        """The totals of a batch's own calls, and what of it lies in each spanning call."""
+        """A batch's totals, and its part of what lies below each spanning call.
+
+        That has the columns of `TreeTotals.below`, and then the device's self time.
+        """
         events, work, spanning = self._events, self._work, self.spanning
-        at = rows_of(self._bounds[number], self._bounds[number + 1]).astype(np.int32)
+        at = rows_of(self._bounds[number], self._bounds[number + 1], np.int32)
         others = spanning[find_positions(at, spanning) == NO_ROW].astype(np.int32)
         at = np.insert(at, at.searchsorted(others), others)
-        rows, group, forest = self._trees(at)
-        spanning_at, host_ns = find_positions(at, spanning), take(events.duration_ns, rows)
-        host_ns[spanning_at] = 0
+        (rows, nodes), spanning_at = self._trees(at), find_positions(at, spanning)
 
         work_at = self._work_order[self._work_offsets[number] : self._work_offsets[number + 1]]
         work_rows = take(work.row, work_at)
-        launcher = find_positions(rows, take(events.parent, work_rows)) - NO_ROW
+        launcher = find_positions(rows, take(events.parent, work_rows))
+        if launcher.min(initial=0) == NO_ROW:  # its parent is no call
+            work_at, work_rows, launcher = (
+                c[launcher != NO_ROW] for c in (work_at, work_rows, launcher)
+            )
         work_ns = take(events.duration_ns, work_rows)
+        weights_ns = np.column_stack([work_ns, work_ns * take(work.is_on_tensor_cores, work_at)])
 
-        def launched_ns(time_ns: Ints) -> Ints:
-            return sum_by(launcher, time_ns, len(rows) + 1)[1:]
+        nodes = nodes._replace(group=nodes.group.copy())
+        nodes.group[spanning_at], nodes.length[spanning_at] = self._calls.groups, 0
+        own_ns = work_ns * ~take(work.is_replayed, work_at)
+        totals, below_ns = self._sum_up(rows, nodes, Loads(launcher, weights_ns), own_ns)
+        in_spanning = np.flatnonzero(take(nodes.group, launcher) == self._calls.groups)
+        place = find_positions(spanning_at, launcher[in_spanning])
+        spanning_own_ns = sum_by(place - NO_ROW, own_ns[in_spanning], len(spanning) + 1)[1:]
+        return totals, np.column_stack([below_ns[spanning_at], spanning_own_ns])
 
-        all_ns, is_replayed = launched_ns(work_ns), take(work.is_replayed, work_at)
-        tensor_core_ns = launched_ns(work_ns * take(work.is_on_tensor_cores, work_at))
-        inner = _Inner(
-            children_ns=forest.child_sums(host_ns),
-            device_self_ns=launched_ns(work_ns * ~is_replayed) if is_replayed.any() else all_ns,
-            device_total_ns=forest.subtree_sums(all_ns),
-            tensor_core_ns=forest.subtree_sums(tensor_core_ns),
-        )
-        is_outermost = forest.is_outermost(group)
-        group[spanning_at] = self._calls.groups
-        totals = self._sum_up(rows, group, is_outermost, host_ns, inner)
-        return totals, np.array([column[spanning_at] for column in inner])
+    def total_spanning(self, below_ns: Ints) -> dict[str, Array]:
+        """One more node under each spanning call stands for its other children."""
+        rows, nodes = self._trees(self.spanning)
+        each, forest = np.arange(len(rows)), Forest(nodes.parent)
+        weights_ns = [in_all_ns - forest.child_sums(in_all_ns) for in_all_ns in below_ns.T[1:3]]
+        no_group = np.full(len(rows), self._calls.groups)
+        others = Nodes(each, no_group, no_group, below_ns[:, 0])
+        nodes = Nodes(*map(np.concatenate, zip(nodes, others, strict=True)))
+        return self._sum_up(rows, nodes, Loads(each, np.column_stack(weights_ns)), below_ns[:, 3])[
+            0
+        ]
 
-    def total_spanning(self, inner: _Inner) -> dict[str, Array]:
-        rows, group, forest = self._trees(self.spanning)
-        host_ns = self._events.duration_ns[rows]
-        inner = inner._replace(children_ns=inner.children_ns + forest.child_sums(host_ns))
-        return self._sum_up(rows, group, forest.is_outermost(group), host_ns, inner)
-
-    def _trees(self, at: Ints) -> tuple[Ints, Ints, Forest]:
-        """The rows and the groups of some calls, and how those nest."""
-        rows = take(self._calls.row, at)
-        forest = Forest(find_positions(rows, take(self._events.parent, rows)))
-        return rows, take(self._calls.group, at), forest
+    def _trees(self, at: Ints) -> tuple[Ints, Nodes]:
+        rows, group = take(self._calls.row, at), take(self._calls.group, at)
+        parent = find_positions(rows, take(self._events.parent, rows))
+        return rows, Nodes(parent, group, group, take(self._events.duration_ns, rows))
 
     def _sum_up(
-        self, rows: Ints, group: Ints, is_outermost: Bools, host_ns: Ints, inner: _Inner
-    ) -> dict[str, Array]:
-        number, used = number_distinct(group, self._calls.groups + 1)
-        time_ns = np.maximum(host_ns, inner.device_total_ns)
-        slowest = argmax_by(number, time_ns, len(used))
-        if_outermost = np.where(is_outermost, number, np.int32(len(used)))
-
-        def total(values: Ints, of: Ints) -> Array:
-            return float_sum_by(of, values, len(used) + 1)[:-1]
-
-        totals = {
-            "group": used,
+        self, rows: Ints, nodes: Nodes, loads: Loads, own_ns: Ints
+    ) -> tuple[dict[str, Array], Ints]:
+        """The columns of `total_calls`, and `TreeTotals.below`. `own_ns` is of each load."""
+        group = np.arange(min(self._calls.groups, _FEW_GROUPS) + 1)
+        if self._calls.groups > _FEW_GROUPS:
+            number, group = number_distinct(nodes.group, self._calls.groups + 1)
+            nodes = nodes._replace(group=number)
+        below_ns, sums, slowest = total_trees(nodes, len(group), loads)
+        used = np.flatnonzero((slowest != NO_ROW) & (group < self._calls.groups))
+        slowest = slowest[used]
+        return {
+            "group": group[used],
             "row": rows[slowest],
-            "time_ns": time_ns[slowest],
-            "calls": np.bincount(number),
-            "host_total_ns": total(host_ns, if_outermost),
-            "host_self_ns": total(np.maximum(host_ns - inner.children_ns, 0), number),
-            "device_total_ns": total(inner.device_total_ns, if_outermost),
-            "device_self_ns": total(inner.device_self_ns, number),
-            "tensor_core_ns": total(inner.tensor_core_ns, if_outermost),
-        }
-        return {name: column[used < self._calls.groups] for name, column in totals.items()}
+            "time_ns": np.maximum(nodes.length[slowest], below_ns[slowest, 1]),
+            **dict(zip(_SUMS, sums[used].T, strict=True)),
+            "device_self_ns": float_sum_by(take(nodes.group, loads.node), own_ns, len(group))[used],
+        }, below_ns

@@ -25,7 +25,6 @@ from tb_plugin.sampler.counters import CounterLanes
 from tb_plugin.sampler.forest import Forest, positions_in
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.paths import merge_paths
-from tb_plugin.sampler.pyramid import Pyramid
 
 _OUTSIDE = "(outside operators)"
 _ONLY_ALLOCATES = re.compile(r"^aten::(new_)?(empty(_like|_strided|_permuted)?|resize_(as_)?)$")
@@ -80,8 +79,7 @@ class DeviceMemory:
         levels = {"allocated": ledger.allocated_bytes, "reserved": ledger.reserved_bytes}
         for level, at_moment in levels.items():
             if len(held := at_moment[first : stop + 1]):
-                pyramids = Pyramid.build(held[1:]), Pyramid.build(-held[1:])
-                lanes = CounterLanes(np.array([0, len(time_ns)]), time_ns, *pyramids)
+                lanes = CounterLanes(np.array([0, len(time_ns)]), time_ns, held[1:])
                 sample = lanes.sample(0, grid)
                 found = {"least": sample.low, "most": sample.high, "last": sample.last}
                 for which, readings in found.items():

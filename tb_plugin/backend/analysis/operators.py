@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, is_kind
+from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, is_kind, rows_of_kind
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, self_times, sum_by
-from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.blocks import blocks, gather
 from tb_plugin.sampler.forest import Forest, positions_in
+from tb_plugin.sampler.take import take
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ def time_calls(events: Events) -> Calls:
 
 def causes_of(events: Events, work: Ints) -> Ints:
     """For GPU work, its launch, else its operator, else NO_ROW."""
-    launch = events.launch[work]
-    return np.where(launch != NO_ROW, launch, events.parent[work])
+    cause = take(events.launch, work)
+    unlaunched = np.flatnonzero(cause == NO_ROW)
+    cause[unlaunched] = events.parent[work[unlaunched]]
+    return cause
 
 
 def launched_at_ns(events: Events, rows: Ints) -> Ints:
@@ -56,11 +59,16 @@ def launched_at_ns(events: Events, rows: Ints) -> Ints:
 
     Negative for work that was already queued when the trace began.
     """
-    at_ns, work = events.start_ns[rows], np.flatnonzero(is_kind(events.kind[rows], GPU_WORK))
-    cause = causes_of(events, rows[work])
-    at_ns[work[cause != NO_ROW]] = events.start_ns[cause[cause != NO_ROW]]
-    if len(uncaused := work[cause == NO_ROW]):
-        at_ns[uncaused[_begins_with_backlog(events)[events.thread[rows[uncaused]]]]] = -1
+    at_ns, uncaused = np.empty(len(rows), np.int64), [np.empty(0, np.intp)]
+    for block in blocks(len(rows)):
+        source = rows[block]
+        if (is_work := is_kind(take(events.kind, source), GPU_WORK)).any():
+            cause = causes_of(events, source)
+            uncaused.append(block.start + np.flatnonzero(is_work & (cause == NO_ROW)))
+            source = np.where(is_work & (cause != NO_ROW), cause, source)
+        take(events.start_ns, source, out=at_ns[block])
+    if len(at := np.concatenate(uncaused)):
+        at_ns[at[_begins_with_backlog(events)[events.thread[rows[at]]]]] = -1
     return at_ns
 
 
@@ -70,11 +78,13 @@ def _begins_with_backlog(events: Events) -> Bools:
     A stream runs in the order of launch, so that work is older than the trace. Where the two are
     mixed, or none has a cause, the profiler has missed launches.
     """
-    work = np.flatnonzero(is_kind(events.kind, GPU_WORK))
-    stream, start_ns = events.thread[work], events.start_ns[work]
-    is_caused, never_ns = causes_of(events, work) != NO_ROW, np.iinfo(np.int64).max
-    first_caused_ns = np.full(stream.max() + 1, never_ns)
-    np.minimum.at(first_caused_ns, stream[is_caused], start_ns[is_caused])
-    has_backlog: Bools = first_caused_ns != never_ns
-    has_backlog[stream[~is_caused & (start_ns > first_caused_ns[stream])]] = False
-    return has_backlog
+    work, never_ns = rows_of_kind(events.kind, GPU_WORK), np.iinfo(np.int64).max
+    streams = int(events.thread[work[-1]]) + 1  # rows are in the order of their threads
+    first_caused_ns, last_uncaused_ns = np.full(streams, never_ns), np.full(streams, -never_ns)
+    for block in blocks(len(work)):
+        rows = work[block]
+        stream, start_ns = take(events.thread, rows), take(events.start_ns, rows)
+        is_caused = causes_of(events, rows) != NO_ROW
+        np.minimum.at(first_caused_ns, stream, np.where(is_caused, start_ns, never_ns))
+        np.maximum.at(last_uncaused_ns, stream[~is_caused], start_ns[~is_caused])
+    return np.logical_and(first_caused_ns != never_ns, last_uncaused_ns <= first_caused_ns)

@@ -11,11 +11,12 @@ from tb_plugin.backend.analysis.gpus import gpu_names
 from tb_plugin.backend.analysis.grouping import Tally, group_by, names_of
 from tb_plugin.backend.model.args import CALL_STACK, INPUT_SHAPES
 from tb_plugin.backend.model.notes import Note, warning
-from tb_plugin.backend.model.trace import GPU_WORK, Kind, is_kind, rows_of_kind
+from tb_plugin.backend.model.trace import GPU_WORK, Kind, rows_of_kind
 from tb_plugin.backend.model.wording import format_list
 from tb_plugin.backend.runs.scope import Scope, has_gpu_work
 from tb_plugin.backend.runs.totals import add_operators
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.sampler.blocks import blocks, gather
 
 _SAMPLED_OPERATORS = 200
 _STEPLESS = (
@@ -61,9 +62,10 @@ class MeanStep:
                 add_operators(tally, scope, holds)
                 continue
             events = (trace := scope.trace.open()).events
-            rows = np.flatnonzero(is_kind(events.kind, GPU_WORK))
+            rows = rows_of_kind(events.kind, GPU_WORK)
             rows = rows[holds(events, rows)]
-            groups, time_ns = group_by(names_of(trace, rows)), events.duration_ns[rows]
+            names, time_ns = names_of(trace, rows), gather(events.duration_ns, rows)
+            groups = group_by(names, out=names.code)
             tally.add(scope.trace.file, events, rows, groups, time_ns, {"device_self_ns": time_ns})
         cells = tally.cells("name") | {"calls": tally["calls"] / self.steps}
         cells |= {side: tally[f"{side}_self_ns"] / self.steps for side in ("host", "device")}
@@ -119,14 +121,20 @@ def find_differences(baseline: MeanStep, current: MeanStep) -> Iterator[Note]:
 def _profiler_settings(trace: StoredTrace) -> set[str]:
     """Those that its header names or its events show. Older traces' headers name none."""
     kind = trace.events.kind
-    operators = rows_of_kind(kind, [Kind.OPERATOR])[:_SAMPLED_OPERATORS]
+    operators, kinds = np.empty(0, np.int64), set[int]()
+    for block in blocks(len(kind)):
+        low, high = int(kind[block].min()), int(kind[block].max())
+        kinds.update(each for each in {*range(low, high + 1)} - kinds if each in kind[block])
+        if len(operators) < _SAMPLED_OPERATORS:
+            found = block.start + np.flatnonzero(kind[block] == int(Kind.OPERATOR))
+            operators = np.append(operators, found)[:_SAMPLED_OPERATORS]
     coded = trace.pick_args(operators, INPUT_SHAPES, CALL_STACK).coded
     is_seen = {
         "ProfilerActivity.CPU": len(operators) > 0,
-        "ProfilerActivity.CUDA": is_kind(kind, GPU_WORK).any(),
+        "ProfilerActivity.CUDA": not kinds.isdisjoint(GPU_WORK),
         "record_shapes": coded[INPUT_SHAPES].code.any(),
-        "with_stack": is_kind(kind, [Kind.PYTHON_FRAME]).any() or coded[CALL_STACK].code.any(),
-        "profile_memory": is_kind(kind, [Kind.ALLOCATION]).any(),
+        "with_stack": Kind.PYTHON_FRAME in kinds or coded[CALL_STACK].code.any(),
+        "profile_memory": Kind.ALLOCATION in kinds,
         "with_flops": False,
         "with_modules": False,
     }

@@ -1,22 +1,23 @@
 """How counters lie in a container."""
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from tb_plugin.backend.store.container import Container, ContainerWriter
-from tb_plugin.sampler.arrays import Floats, Ints
+from tb_plugin.sampler.arrays import Array, Ints
 from tb_plugin.sampler.counters import CounterLanes
-from tb_plugin.sampler.pyramid import Pyramid
 
 
-def write_counters(out: ContainerWriter, offsets: Ints, time_ns: Ints, value: Floats) -> None:
+def write_counters(
+    out: ContainerWriter, offsets: Ints, time_ns: Iterable[Ints], value: Iterable[Array]
+) -> None:
+    """The readings come in pieces, so that they need not be joined in memory."""
     out.add_array("counters.offsets", offsets)
-    out.add_array("counters.time_ns", time_ns)
-    out.add_table("counters.value", Pyramid.build(value))
-    out.add_table("counters.negated_value", Pyramid.build(-value))
+    out.add_pieces("counters.time_ns", np.dtype(np.int64), time_ns)
+    out.add_pieces("counters.value.values", np.dtype(np.float64), value)
 
 
 def read_counters(container: Container) -> CounterLanes:
-    return CounterLanes(
-        container.array("counters.offsets"),
-        container.array("counters.time_ns"),
-        container.table("counters.value", Pyramid),
-        container.table("counters.negated_value", Pyramid),
-    )
+    names = "offsets", "time_ns", "value.values"
+    return CounterLanes(*(container.array(f"counters.{name}") for name in names))

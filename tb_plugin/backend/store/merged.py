@@ -107,7 +107,7 @@ def _readings(whole: StoredTrace, counters: list[int]) -> Readings:
     first, stop = lanes.offsets[chosen], lanes.offsets[chosen + 1]
     rows = rows_of(first, stop)
     counter = np.repeat(np.arange(len(chosen), dtype=np.int32), stop - first)
-    return Readings(counter, lanes.time_ns[rows], lanes.value.values[rows])
+    return Readings(counter, lanes.time_ns[rows], lanes.value[rows])
 
 
 def _process(whole: StoredTrace, position: int, rows: Ints) -> Process:

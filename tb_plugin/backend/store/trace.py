@@ -70,7 +70,7 @@ def _write_unordered(columns: TraceColumns, out: ContainerWriter) -> None:
     """All that does not depend on the order of the events."""
     readings = columns.readings
     offsets = group_offsets(readings.counter, len(columns.counters))
-    write_counters(out, offsets, readings.time_ns, readings.value)
+    write_counters(out, offsets, [readings.time_ns], [readings.value])
     out.add_table("closers", columns.closers)
     out.add_table("args", columns.args)
 

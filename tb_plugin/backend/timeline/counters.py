@@ -9,7 +9,7 @@ import numpy as np
 from tb_plugin.backend.analysis.columns import processes_of
 from tb_plugin.backend.analysis.ledger import CPU, keep_ledgers
 from tb_plugin.backend.analysis.overlap import Device
-from tb_plugin.backend.model.trace import GPU_WORK, is_kind
+from tb_plugin.backend.model.trace import GPU_WORK, Events, rows_of_kind
 from tb_plugin.backend.model.versions import COUNTERS_VERSION
 from tb_plugin.backend.store.container import ContainerWriter
 from tb_plugin.backend.store.counters import read_counters, write_counters
@@ -19,8 +19,10 @@ from tb_plugin.backend.timeline.selection import TrackSelection
 from tb_plugin.backend.timeline.slice_tracks import gpu_processes
 from tb_plugin.backend.timeline.track_group import Json, TrackGroup
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, prefix_sums
+from tb_plugin.sampler.blocks import blocks, gather
 from tb_plugin.sampler.counters import CounterLanes, CounterSample
 from tb_plugin.sampler.grid import Grid
+from tb_plugin.sampler.take import take
 
 _Series = tuple[Json, Ints, Array]  # a track, and the times and values of its readings
 
@@ -108,8 +110,8 @@ class QueueAndMemory(CounterGroup):
         write_counters(
             out,
             prefix_sums(np.array([len(time_ns) for _, time_ns, _ in series], np.int64)),
-            np.concatenate([np.empty(0, np.int64), *(time_ns for _, time_ns, _ in series)]),
-            np.concatenate([np.empty(0), *(values for _, _, values in series)]),
+            (time_ns for _, time_ns, _ in series),
+            (values[block] for _, _, values in series for block in blocks(len(values))),
         )
 
 
@@ -119,21 +121,36 @@ def _counter(process: int, name: str, address: str, **more: object) -> Json:
 
 def _queue_lengths(group: TrackGroup) -> Iterator[_Series]:
     trace, events = group.trace, group.trace.events
-    work = np.flatnonzero(is_kind(events.kind, GPU_WORK) & (events.launch != NO_ROW))
+    work = rows_of_kind(events.kind, GPU_WORK)
+    work = work[gather(events.launch, work) != NO_ROW]
     process_of_work = processes_of(trace, work)
     for process in np.flatnonzero(np.bincount(process_of_work)).tolist():
-        rows = work[process_of_work == process]
-        start_ns = events.start_ns[rows]
-        # Where clocks disagree, work can seem to start before its launch.
-        launch_ns = np.minimum(events.start_ns[events.launch[rows]], start_ns)
-        time_ns = np.concatenate((launch_ns, start_ns))
-        order = np.argsort(time_ns, kind="stable")
-        time_ns, length = time_ns[order], np.cumsum(np.where(order < len(rows), 1, -1))
-        is_last = np.append(time_ns[1:] > time_ns[:-1], True)
         meaning = "Kernels, copies and memsets whose launch is in the trace, until they start"
         address = group.address(process, "queue")
         track = _counter(process, "Queue length", address, unit="count", meaning=meaning)
-        yield track, time_ns[is_last], length[is_last]
+        yield track, *_count_queued(events, work[process_of_work == process])
+
+
+def _count_queued(events: Events, work: Ints) -> tuple[Ints, Ints]:
+    """The times at which some of the work is launched or starts, and how much waits after each."""
+    # Twice the time, plus 1 for a start: sorting one column is far quicker than finding an order.
+    changes = np.empty((2, len(work)), np.int64)
+    for block in blocks(len(work)):
+        start_ns = take(events.start_ns, work[block])
+        launch_ns = take(events.start_ns, take(events.launch, work[block]))
+        # Where clocks disagree, work can seem to start before its launch.
+        changes[:, block] = 2 * np.minimum(launch_ns, start_ns), 2 * start_ns + 1
+    (ordered := changes.ravel()).sort(kind="stable")  # it merges the ascending runs
+    lengths, kept, queued = np.empty(len(ordered), np.int32), 0, 0
+    for block in blocks(len(ordered)):
+        length = queued + np.cumsum(1 - 2 * (ordered[block] & 1))
+        time_ns = ordered[block.start : block.stop + 1] >> 1
+        is_last = np.append(time_ns[1:] > time_ns[:-1], True)[: len(length)]
+        lasts, queued = np.flatnonzero(is_last), length[-1]
+        into = slice(kept, kept + len(lasts))
+        ordered[into], lengths[into] = time_ns[lasts], length[lasts]  # over what has been read
+        kept = into.stop
+    return ordered[:kept], lengths[:kept]
 
 
 def _memory(trace: StoredTrace) -> Iterator[_Series]:

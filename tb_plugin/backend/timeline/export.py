@@ -170,7 +170,7 @@ class Export:
         lanes, (process, name) = self._trace.counter_lanes, self._trace.counters[counter]
         start = f'{{"ph":"C","name":{_quoted(name)},"pid":{self._pids[process]},"tid":0'
         for row in self._readings_of(counter):
-            time_ns, value = max(int(lanes.time_ns[row]), self._start_ns), lanes.value.values[row]
+            time_ns, value = max(int(lanes.time_ns[row]), self._start_ns), lanes.value[row]
             time_us = format_microseconds(time_ns)
             yield f'{start},"ts":{time_us},"args":{{"value":{float(value)!r}}}}}'
 

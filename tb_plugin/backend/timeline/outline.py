@@ -68,11 +68,13 @@ def label_events(trace: StoredTrace, rows: Ints) -> tuple[list[tuple[str, str]],
 
 def number_labels(events: Events, rows: Ints) -> tuple[Ints, int]:
     """Numbers the distinct `_label_keys` from 0, in their order, and counts them."""
-    name = take(events.name, rows)
-    number, names = number_distinct(name, int(name.max(initial=0)) + 1)
-    variants = 2 * len(Kind)
-    key = np.multiply(number, variants, dtype=np.int64) + _variants(events, rows)
-    number, keys = number_distinct(key, len(names) * variants)
+    name, variants = take(events.name, rows), 2 * len(Kind)
+    if (names := int(name.max(initial=0)) + 1) * variants > 4 * len(rows):  # too sparse for a table
+        name, distinct = number_distinct(name, names)
+        names = len(distinct)
+    key = np.multiply(name, variants, dtype=np.int32 if names * variants < 2**31 else np.int64)
+    key += _variants(events, rows)
+    number, keys = number_distinct(key, names * variants)
     return number, len(keys)
 
 

@@ -19,13 +19,14 @@ from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.outline import as_records, label_events, number_labels, outlines
 from tb_plugin.backend.timeline.selection import TrackSelection, check_window
-from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, argmax_by, self_times, sum_by
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, argmax_by, sum_by
 from tb_plugin.sampler.blocks import map_ahead
-from tb_plugin.sampler.forest import Forest, find_positions
+from tb_plugin.sampler.forest import find_positions
 from tb_plugin.sampler.ordering import order_intervals
 from tb_plugin.sampler.segments import rows_of
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
 from tb_plugin.sampler.take import take
+from tb_plugin.sampler.tree_totals import Nodes, total_trees
 
 SORTS = ("self_ns", "total_ns", "count")
 MAX_ROWS = 10_000
@@ -99,22 +100,22 @@ def _cut(events: Events) -> set[int]:
 def _add_up(trace: StoredTrace, start_ns: int, end_ns: int) -> _LaneTotals:
     events, lanes = trace.events, np.arange(len(trace.lanes.offsets) - 1)
     first, stop = trace.lanes.within(lanes, start_ns, end_ns)
-    rows = rows_of(first, stop).astype(np.int32)
+    rows = rows_of(first, stop, np.int32)
     lane, kind = np.repeat(lanes, stop - first), take(events.kind, rows)
     if not (is_work := kind != int(Kind.PROFILER_MARKER)).all():
         rows, lane, kind = rows[is_work], lane[is_work], kind[is_work]
     begin_ns, duration_ns = take(events.start_ns, rows), take(events.duration_ns, rows)
     clipped_ns = np.minimum(begin_ns + duration_ns, end_ns) - np.maximum(begin_ns, start_ns)
-    forest = Forest(_parents(events, rows, kind, begin_ns, duration_ns))
+    parent = _parents(events, rows, kind, begin_ns, duration_ns)
 
     label, labels = number_labels(events, rows)
     group, groups = number_distinct(lane * labels + label, len(lanes) * labels)
     longest = rows[argmax_by(group, duration_ns, len(groups))]
     entered = np.bincount(group[begin_ns < start_ns], minlength=len(groups))
-    times_ns = clipped_ns * forest.is_outermost(label), self_times(clipped_ns, forest.parent)
-    sums_ns = [sum_by(group, column, len(groups)) for column in times_ns]
-    started = np.bincount(group) - entered
-    return _LaneTotals(groups // max(labels, 1), longest, started, entered, *sums_ns)
+    sums = total_trees(Nodes(parent, label, group, clipped_ns), len(groups)).sums
+    count, self_ns, total_ns = sums.T.astype(np.int64)
+    lane = groups // max(labels, 1)
+    return _LaneTotals(lane, longest, count - entered, entered, total_ns, self_ns)
 
 
 def _parents(events: Events, rows: Ints, kind: Array, start_ns: Ints, duration_ns: Ints) -> Ints:
