@@ -61,13 +61,13 @@ class NameTable:
     def climb(self, rows: Ints, wanted: int, levels: int) -> tuple[Ints, Array]:
         """`climb_marked` through the events' parents. Verdicts must be bits, and not negative."""
         events = self._trace.events
-        if len(rows) > _SAMPLE_STEP**2:  # each level of new names costs a pass, so meet them in few
-            self.climb(rows[::_SAMPLE_STEP], wanted, levels)
         while True:
             top, met = climb_marked(rows, events.parent, events.name, self._table, wanted, levels)
             if met.min(initial=0) >= 0:
                 return top, met
-            self.of(top[met < 0])
+            self.of(new := top[met < 0])
+            if len(new) > _SAMPLE_STEP:  # each level of new names costs a pass, so meet them in few
+                self.climb(new[::_SAMPLE_STEP], wanted, levels)
 
 
 def find_events(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -146,8 +147,8 @@ def build_roofline(
     variant_of_work, duration_ns = take(variant, call), trace.events.duration_ns
     has_cost = take(np.array([cost is not None for cost in costs], bool), variant_of_work)
     has_cost &= ~work.is_of("communication")
-    transfers = _find_transfers(trace, work)
-    has_cost &= ~take(mark_used(call[transfers], len(variant)), call)
+    if has_cost.any():
+        has_cost &= ~take(mark_used(call[_find_transfers(trace, work)], len(variant)), call)
 
     weight = float_sum_by(call[has_cost], _weight(take(duration_ns, work.row[has_cost])), 0)
     figures = [(None, None) if cost is None else cost[:2] for cost in costs]
@@ -158,9 +159,9 @@ def build_roofline(
     dtypes = recoded(Coded(variant_of_work, [None, *costs]), lambda cost: cost and cost.dtype)
     dtypes.code[~has_cost] = 0
     dtypes = _with_tf32(trace, work, by_call, dtypes, peaks)
-    labels = recoded(Coded(variant_of_work, [None, *variants]), lambda each: each[:2])
-    del variant_of_work
-    group, used = group_by(Coded(work.kernel_class, list(KERNEL_CLASSES)), labels, dtypes)
+    labels = recoded(Coded(variant_of_work, [None, *variants]), itemgetter(0, 1), in_place=True)
+    classes = Coded(work.kernel_class.astype(np.int32), list(KERNEL_CLASSES))
+    group, used = group_by(classes, labels, dtypes, out=classes.code)
     keys = [RooflineKey(family, name, shapes, dtype) for family, (name, shapes), dtype in used]
     return Roofline(work, group, keys, peaks, by_call)
 
@@ -193,8 +194,10 @@ def _find_calls(
         else:
             call_of_work, operators = _replayed_calls(trace, work.row[at], rows, source.trace)
             group, found = _describe(source.trace, operators, None)
-        call[at] = calls + call_of_work
-        variant.append(len(variants) + group)
+        call_of_work += calls
+        group += len(variants)
+        call[at] = call_of_work
+        variant.append(group)
         calls, variants = calls + len(operators), variants + found
 
         at = source.at[~is_owned]
@@ -223,9 +226,11 @@ def _describe(
     others = Coded(np.zeros(len(operators), np.int32), [None])
     if other_inputs and (is_bare := coded[args.INPUT_SHAPES].code == 0).any():
         found = other_inputs(operators[is_bare])
-        others.code[is_bare] = found.code
+        if found.code.any():
+            others.code[is_bare] = found.code
         others = others._replace(values=found.values)
-    groups = group_by(names_of(trace, operators), others, *(coded[arg] for arg in _INPUT_ARGS))
+    names = names_of(trace, operators)
+    groups = group_by(names, others, *(coded[arg] for arg in _INPUT_ARGS), out=names.code)
     variants, texts = [], dict[int, str]()
     for name, other, *own in groups.keys:
         inputs = other or OperatorInputs(*own)

@@ -54,7 +54,7 @@ class KernelWork:
         self._savings: dict[Callable[[KernelWork], Saving], Saving] = {}
 
     def rows(self, at: _Some = _ALL) -> Ints:
-        return take(self._roofline.work.row, self._at[at])
+        return take(self._roofline.work.row, _select(self._at, at))
 
     def durations_ns(self, at: _Some = _ALL) -> Ints:
         return take(self.trace.events.duration_ns, self.rows(at))
@@ -64,7 +64,7 @@ class KernelWork:
 
     def has_key(self, test: Callable[[RooflineKey], object], at: _Some = _ALL) -> Bools:
         """By the operator and its inputs."""
-        return take(np.array([bool(test(key)) for key in self.keys], bool), self.group[at])
+        return take(np.array([bool(test(key)) for key in self.keys], bool), _select(self.group, at))
 
     def has_name(self, test: Callable[[str], object], at: _Some = _ALL) -> Bools:
         """By the kernel's own name."""
@@ -75,7 +75,7 @@ class KernelWork:
 
     def calls(self, at: _Some) -> Ints:
         """A number that the work of one call shares."""
-        return take(self._roofline.call, self._at[at])
+        return take(self._roofline.call, _select(self._at, at))
 
     def figures(self, at: Ints) -> Figures:
         return self._roofline.figures(self._at[at])
@@ -94,6 +94,10 @@ class KernelWork:
         saved_ns = np.zeros(len(self.group))
         saved_ns[saving.at] = saving.saved_ns
         return saved_ns
+
+
+def _select(column: Ints, at: _Some) -> Ints:
+    return column[at] if isinstance(at, slice) or at.dtype == bool else take(column, at)
 
 
 def function_of(kernel: str) -> str:

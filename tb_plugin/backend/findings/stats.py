@@ -173,5 +173,5 @@ class RunStats:
 def _host_waits(parts: Parts, *, is_stall: bool) -> IntervalSet:
     """The long waits for the host, or the short ones."""
     length_ns = parts.host.length_ns
-    is_kept = (length_ns >= STALL_NS) == is_stall
+    is_kept = length_ns >= STALL_NS if is_stall else length_ns < STALL_NS
     return IntervalSet(parts.host.start_ns[is_kept], prefix_sums(length_ns[is_kept]))

@@ -14,7 +14,7 @@ from tb_plugin.backend.replay.work import ROUNDING_NS, Timeline, Work
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
 
-_SYNC = re.compile(r"Synchronize|^(cuda|hip)Free(Host)?$")
+SYNC_CALL = re.compile(r"Synchronize|^(cuda|hip)Free(Host)?$")
 _OF_DEVICE = re.compile(r"(Device|Ctx|Thread)Synchronize|Free")
 _OF_STREAM = re.compile(r"StreamSynchronize")
 _OF_EVENT = re.compile(r"EventSynchronize")
@@ -35,7 +35,7 @@ class BlockingCalls:
 
     def link_syncs(self, runtime_calls: Ints) -> None:
         trace, work = self._trace, self._work
-        calls = runtime_calls[names_match(trace, runtime_calls, _SYNC)]
+        calls = runtime_calls[names_match(trace, runtime_calls, SYNC_CALL)]
         calls = calls[trace.events.duration_ns[calls] > 0]
         # Freeing memory waits for the device, but if that is idle the time is the host's own.
         calls = calls[~names_match(trace, calls, _FREE) | (self._last_ended_in(calls) != NO_ROW)]

@@ -8,14 +8,14 @@ from statistics import median
 import numpy as np
 import re2
 
-from tb_plugin.backend.analysis.event_search import NameTable, find_events
+from tb_plugin.backend.analysis.event_search import NameTable, find_events, scan_events
 from tb_plugin.backend.analysis.graph_replays import find_replays
 from tb_plugin.backend.analysis.judged_time import time_with_work
 from tb_plugin.backend.analysis.lost_records import LONGEST_GAP_NS
 from tb_plugin.backend.analysis.overlap import has_gpu
 from tb_plugin.backend.analysis.parts import DATA_LOADER
 from tb_plugin.backend.model.errors import OptionError
-from tb_plugin.backend.model.trace import OPERATORS, Kind, is_kind
+from tb_plugin.backend.model.trace import OPERATORS, Kind
 from tb_plugin.backend.replay.effects import Apply, Change, Effects
 from tb_plugin.backend.replay.graph import Edge
 from tb_plugin.backend.store.trace import StoredTrace
@@ -139,8 +139,9 @@ def _scale_collectives(search: _Search, factor: float, effects: Effects) -> None
 
 
 def _scale_host(search: _Search, factor: float, effects: Effects) -> None:
-    rows = np.flatnonzero(is_kind(effects.trace.events.kind, _HOST_SLICES))
-    effects.scale_host(effects.within(rows[_are_named(effects.trace, rows, search)]), factor)
+    trace, names = effects.trace, NameTable.testing(effects.trace, search)
+    parts = (effects.within(rows[names.passes(rows)]) for rows in scan_events(trace, _HOST_SLICES))
+    effects.scale_host(IntervalSet.merge(*parts), factor)
 
 
 def data_loading(effects: Effects) -> IntervalSet:

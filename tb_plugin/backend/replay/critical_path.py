@@ -58,7 +58,8 @@ class Stretches:
     step: Ints
 
     def take(self, at: Array) -> "Stretches":
-        return Stretches(*[getattr(self, field.name)[at] for field in fields(self)])
+        at = np.flatnonzero(at) if at.dtype == bool else at
+        return Stretches(*[take(getattr(self, field.name), at) for field in fields(self)])
 
 
 def critical_path(replay: Replay) -> Stretches:
@@ -130,7 +131,7 @@ def _name_edges(
     """The stretches of some of a trace's edges, and the position in `edges` of each one's."""
     graph, part = replay.capture.graph, replay.capture.traces[position]
     trace, target, weight_ns = part.trace.open(), graph.target[edges], graph.weight_ns[edges]
-    kind, row = _KIND_OF_EDGE[graph.kind[edges]], graph.row[target].astype(np.int64)
+    kind, row = _KIND_OF_EDGE[graph.kind[edges]], graph.row[target]
     kind[(kind == PathKind.COMPUTE) & (trace.events.kind[row] != Kind.KERNEL)] = PathKind.COPY
     kind[graph.is_unexplained(edges)] = PathKind.UNEXPLAINED
     thread, start_ns = graph.thread[target], graph.time_ns[target] - weight_ns
@@ -181,7 +182,7 @@ def _named_slices(trace: StoredTrace, part: TraceGraph, until_ns: int) -> tuple[
     annotation. Those that start after `until_ns` are left out.
     """
     events = trace.events
-    calls = find_events(trace, _CALL_KINDS, before_ns=until_ns + 1)
+    calls = find_events(trace, _CALL_KINDS, before_ns=until_ns + 1, dtype=np.int32)
     loading = find_events(trace, _CALL_KINDS, DATA_LOADER, before_ns=until_ns + 1)
     covers = np.zeros(len(events.kind) + 1, bool)  # by row: whether those in it name nothing
     covers[calls] = True
@@ -196,7 +197,7 @@ def _named_slices(trace: StoredTrace, part: TraceGraph, until_ns: int) -> tuple[
     start = part.axis.key(events.thread[rows], events.start_ns[rows])
     duration_ns = events.duration_ns[rows]
     keys = np.concatenate([[0], start + duration_ns, start])
-    owner = np.concatenate([[NO_ROW], events.parent[rows], rows])
+    owner = np.concatenate([[NO_ROW], events.parent[rows], rows], dtype=np.int32)
     # At one time, slices end from the inside out, and then others start from the outside in.
     priority = np.concatenate([[2**62], 2**61 - duration_ns, duration_ns])
     alike = np.zeros(len(keys), np.int8)
@@ -235,8 +236,9 @@ def _merged(path: Stretches) -> Stretches:
     """A slice that launches several kernels is one stretch, and not one for each launch."""
     is_first = np.ones(len(path.row), bool)
     columns = path.trace, path.thread, path.kind, path.row, path.step
-    is_first[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    is_first[1:] |= path.start_ns[1:] > (path.start_ns + path.duration_ns)[:-1]
+    is_first[1:] = path.start_ns[1:] > (path.start_ns + path.duration_ns)[:-1]
+    for column in columns:
+        is_first[1:] |= column[1:] != column[:-1]
     firsts = np.flatnonzero(is_first)
     duration_ns = np.diff(prefix_sums(path.duration_ns)[np.append(firsts, len(is_first))])
     return replace(path.take(firsts), duration_ns=duration_ns)

@@ -74,9 +74,10 @@ class HostThreads:
     def finish(self, graph: GraphBuilder) -> None:
         blocked = IntervalSet.union(*map(np.concatenate, zip(*self._blocked, strict=True)))
         self._edges = np.column_stack([blocked.start_ns, blocked.end_ns]).ravel()
+        links = [self._snapped(link) for link in self._links]
         keys = [self._edges, *map(self._snap, self._marks)]
-        keys += [self._snap(link.source) for link in self._links if link.is_from_host]
-        keys += [self._snap(link.target, later=True) for link in self._links if link.is_to_host]
+        keys += [link.source for link in links if link.is_from_host]
+        keys += [link.target for link in links if link.is_to_host]
         every = np.sort(np.concatenate(keys), kind="stable")
         self._keys = every[np.diff(every, prepend=-1) > 0]
         thread, time_ns = self.axis.split(self._keys)
@@ -84,22 +85,32 @@ class HostThreads:
         at = np.flatnonzero(thread[1:] == thread[:-1])
         is_blocked = blocked.holds(self._keys[at])
         weight_ns = np.where(is_blocked, _BLOCKED_CALL_NS, time_ns[at + 1] - time_ns[at])
-        kind = np.where(is_blocked, Edge.BLOCKED, Edge.HOST)
+        kind = np.where(is_blocked, np.uint8(Edge.BLOCKED), np.uint8(Edge.HOST))
         graph.add_edges(kind, self._nodes[at], self._nodes[at + 1], weight_ns)
-        for link in self._links:
-            source = self.node_at(link.source) if link.is_from_host else link.source
-            target = self.node_at(link.target, later=True) if link.is_to_host else link.target
+        for link in links:
+            source = self._node_of(link.source) if link.is_from_host else link.source
+            target = self._node_of(link.target) if link.is_to_host else link.target
             graph.add_edges(link.kind, source, target, link.weight_ns, link.certainty)
 
     def node_at(self, keys: Ints, *, later: bool = False) -> Ints:
-        return self._nodes[np.searchsorted(self._keys, self._snap(keys, later=later))]
+        return self._node_of(self._snap(keys, later=later))
+
+    def _node_of(self, snapped: Ints) -> Ints:
+        return self._nodes[np.searchsorted(self._keys, snapped)]
+
+    def _snapped(self, link: _Link) -> _Link:
+        source = self._snap(link.source) if link.is_from_host else link.source
+        target = self._snap(link.target, later=True) if link.is_to_host else link.target
+        return link._replace(source=source, target=target)
 
     def _snap(self, keys: Ints, *, later: bool = False) -> Ints:
         """A moment within a wait moves to its start, or with `later` to its end."""
         if not len(self._edges):
             return keys
         after = np.searchsorted(self._edges, keys, "left" if later else "right")
-        return np.where(after % 2, self._edges.take(after - (not later), mode="clip"), keys)
+        within, snapped = np.flatnonzero(after & 1), keys.copy()
+        snapped[within] = self._edges[after[within] - (not later)]
+        return snapped
 
 
 class HostActivity:

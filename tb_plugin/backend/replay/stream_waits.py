@@ -22,7 +22,7 @@ from tb_plugin.backend.replay.work import ROUNDING_NS, Timeline, Work
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
 
-_WAIT_CALL = re.compile(r"StreamWaitEvent")
+WAIT_CALL = re.compile(r"StreamWaitEvent")
 RECORD_CALL = re.compile(r"EventRecord")
 _CORRELATION = Arg(("correlation",), is_integer=True)
 _AWAITED_STREAM = Arg(("wait_on_stream",), is_integer=True)
@@ -87,7 +87,7 @@ class StreamWaits:
         computing = launched[~work.is_comm[launched]]
         self.computing = Timeline(work.axis, computing, work.process, work.launch_ns)
         self.streams = self._busiest_streams(launched)
-        calls = runtime_calls[names_match(trace, runtime_calls, _WAIT_CALL)]
+        calls = runtime_calls[names_match(trace, runtime_calls, WAIT_CALL)]
         records = read_sync_records(trace, runtime_calls, calls)
         self._bound = self._find_bound(calls, earliest_ns, is_exact=bool(records.has_record.any()))
         is_exact = records.awaited != NO_ROW
@@ -139,7 +139,7 @@ class StreamWaits:
         """
         work = self._work
         begins = np.flatnonzero(~work.follows | (work.launch != np.roll(work.launch, 1)))
-        launches = np.sort(work.launch[begins[work.is_launched[begins]]])
+        launches = np.sort(work.launch[begins[work.is_launched[begins]]], kind="stable")
         items = np.flatnonzero(np.isin(work.launch, launches[1:][launches[1:] == launches[:-1]]))
         if not len(items):
             return []

@@ -1,5 +1,6 @@
 """One trace's part of a job's graph."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +11,11 @@ from tb_plugin.backend.analysis.event_search import find_events, scan_events
 from tb_plugin.backend.analysis.lost_records import LONGEST_GAP_NS
 from tb_plugin.backend.analysis.operators import causes_of
 from tb_plugin.backend.model.trace import GPU_WORK, Kind, is_kind
-from tb_plugin.backend.replay.blocking import BlockingCalls
+from tb_plugin.backend.replay.blocking import SYNC_CALL, BlockingCalls
 from tb_plugin.backend.replay.graph import Edge, GraphBuilder
 from tb_plugin.backend.replay.host import HostActivity, HostThreads
 from tb_plugin.backend.replay.joins import Joins, add_transfers, partly_traced, quickest_alike_ns
-from tb_plugin.backend.replay.stream_waits import StreamWaits
+from tb_plugin.backend.replay.stream_waits import RECORD_CALL, WAIT_CALL, StreamWaits
 from tb_plugin.backend.replay.work import TimeAxis, Work
 from tb_plugin.backend.runs.run import RunTrace
 from tb_plugin.backend.store.trace import StoredTrace
@@ -22,6 +23,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
 from tb_plugin.sampler.interval_set import IntervalSet
 from tb_plugin.sampler.take import take
 
+_ORDERING_CALL = re.compile("|".join(each.pattern for each in (SYNC_CALL, RECORD_CALL, WAIT_CALL)))
 _MAX_SKEW_NS = 100_000  # the profiler maps the GPU's clock to the host's about this well
 _BACKLOG_NS = 1_000_000  # work that is queued for this long waits for work from before its step
 _USUAL_LAUNCH_NS, _USUAL_GAP_NS, _MAX_USUAL_NS = 5000, 1500, 20_000
@@ -101,7 +103,7 @@ def add_trace(
         activity.link_host_waits(host, cpu)
     if len(gpu):
         earliest_ns, gap_ns = _link_work(trace, graph, host, gpu)
-        calls = find_events(trace, [Kind.RUNTIME_CALL], before_ns=until_ns)
+        calls = find_events(trace, [Kind.RUNTIME_CALL], _ORDERING_CALL, before_ns=until_ns)
         step_starts_ns = np.union1d(steps.start_ns, steps.others_start_ns)
         waits = StreamWaits(trace, gpu, calls, earliest_ns, step_starts_ns)
         inferred_waits = waits.add_to(graph, gap_ns)

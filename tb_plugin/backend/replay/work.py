@@ -11,6 +11,7 @@ from tb_plugin.backend.replay.graph import GraphBuilder
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
 from tb_plugin.sampler.ordering import order_intervals
+from tb_plugin.sampler.take import take
 
 ROUNDING_NS = 1000  # old traces have whole microseconds
 
@@ -117,11 +118,11 @@ class Timeline:
     """Some items, sorted by an owner, such as the launching thread, and then by a time."""
 
     def __init__(self, axis: TimeAxis, items: Ints, owner: Ints, time_ns: Ints) -> None:
-        keys = axis.key(owner[items], time_ns[items])
-        order = np.argsort(keys, kind="stable")
-        self._axis, self._keys = axis, keys[order]
-        self._items = np.append(items[order], NO_ROW)
-        self._owners = np.append(owner[items][order], NO_ROW)
+        keys = axis.key(take(owner, items), take(time_ns, items))
+        if (keys[1:] < keys[:-1]).any():
+            order = np.argsort(keys, kind="stable")
+            keys, items = take(keys, order), take(items, order)
+        self._axis, self._keys, self._items, self._owner = axis, keys, items, owner
 
     def last(self, owner: Ints, time_ns: Ints, skip: int = 0) -> Ints:
         """Each owner's last item up to each time, or the one `skip` places before it."""
@@ -138,4 +139,8 @@ class Timeline:
         return np.searchsorted(self._keys, self._axis.key(owner, time_ns), "right") - before
 
     def _at(self, at: Ints, owner: Ints) -> Ints:
-        return np.where(self._owners[at] == owner, self._items[at], NO_ROW)
+        if not len(self._items):
+            return np.full(np.shape(at), NO_ROW)
+        item = self._items.take(at, mode="clip")
+        is_there = (at >= 0) & (at < len(self._items)) & (self._owner[item] == owner)
+        return np.where(is_there, item, NO_ROW)
