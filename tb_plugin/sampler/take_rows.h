@@ -2,7 +2,6 @@
 
 typedef struct {
     const char *first;
-    size_t stride;
     int64_t count;
 } Column;
 
@@ -15,7 +14,7 @@ static inline int copy_rows(Column column, size_t item_size, const char *rows, s
                                       : ((const int64_t *)rows)[i];
         row += row < 0 ? column.count : 0;
         if ((uint64_t)row >= (uint64_t)column.count) return 0;
-        memcpy(out + i * item_size, column.first + (size_t)row * column.stride, item_size);
+        memcpy(out + i * item_size, column.first + (size_t)row * item_size, item_size);
     }
     return 1;
 }
@@ -29,18 +28,17 @@ static inline int copy_items(Column column, size_t item_size, const char *rows, 
 
 static int is_item_size(Py_ssize_t size) { return size == 1 || size == 4 || size == 8; }
 
-/* (table, offset and size of the item in a row, size of a row, rows, size of one, out) */
+/* (values, the size of one, rows, the size of one, out) */
 static PyObject *take_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *table, *rows;
+    const char *values, *rows;
     char *out; /* Python 3.10's stable ABI has no format for a writable buffer */
-    Py_ssize_t table_size, offset, item_size, stride, rows_size, row_size, out_size;
-    if (!PyArg_ParseTuple(arguments, "y#nnny#ny#", &table, &table_size, &offset, &item_size, &stride,
+    Py_ssize_t values_size, item_size, rows_size, row_size, out_size;
+    if (!PyArg_ParseTuple(arguments, "y#ny#ny#", &values, &values_size, &item_size,
                           &rows, &rows_size, &row_size, &out, &out_size))
         return NULL;
-    if (!is_item_size(item_size) || !is_item_size(row_size) || offset < 0 || stride < item_size ||
-        offset > stride - item_size || out_size != rows_size / row_size * item_size)
+    if (!is_item_size(item_size) || !is_item_size(row_size) || out_size != rows_size / row_size * item_size)
         return PyErr_Format(PyExc_ValueError, "the sizes do not fit");
-    Column column = {table + (table_size ? offset : 0), (size_t)stride, table_size / stride};
+    Column column = {values, values_size / item_size};
     size_t count = (size_t)(rows_size / row_size);
     int fits;
     Py_BEGIN_ALLOW_THREADS

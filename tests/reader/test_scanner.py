@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from tb_plugin import report
 from tb_plugin.backend.readers.chrome import chunk
+from tb_plugin.backend.readers.chrome.scanner import has_scanner
 from tb_plugin.sampler import sweeps
 from tests.builder import counter, kernel, launch, operator, trace_text
 from tests.needs import missing
@@ -80,7 +81,7 @@ events = objects(
 
 @pytest.fixture
 def scanner():
-    if not chunk.has_scanner():
+    if not has_scanner():
         missing("the C scanner")
 
 
@@ -100,7 +101,7 @@ def test_the_c_extensions_are_the_path_in_use():
 
 def test_the_switch_turns_the_scanner_off():
     with extensions(False):
-        assert not chunk.has_scanner()
+        assert not has_scanner()
 
 
 @pytest.mark.usefixtures("scanner")

@@ -20,15 +20,6 @@ def test_gathering_equals_indexing(row_type, count):
             assert np.array_equal(found, column[chosen])
 
 
-def test_a_field_is_taken_from_its_table():
-    table = np.zeros(7, [(str(at), dtype) for at, dtype in enumerate(TYPES)])
-    rows = np.random.default_rng(0).integers(-7, 7, 3000)
-    for at, name in enumerate(table.dtype.names):
-        table[name] = np.arange(7) * (at + 1)
-    for name in table.dtype.names:
-        assert np.array_equal(take(table, rows, name), table[name][rows])
-
-
 @pytest.mark.parametrize(("length", "row"), [(3, 3), (3, -4), (0, 0), (0, -1), (3, -(2**63))])
 def test_a_row_outside_the_column_is_an_error(length, row):
     with pytest.raises(IndexError):

@@ -29,7 +29,7 @@ from tb_plugin.backend.model.errors import (
 from tb_plugin.backend.model.trace import Facts, TraceColumns
 from tb_plugin.backend.model.versions import INDEX_VERSION, SUMMARY_VERSION
 from tb_plugin.backend.readers import formats
-from tb_plugin.backend.readers.chrome.chunk import has_scanner
+from tb_plugin.backend.readers.chrome.scanner import has_scanner
 from tb_plugin.backend.readers.spill import Scratch
 from tb_plugin.backend.store.container import (
     Container,

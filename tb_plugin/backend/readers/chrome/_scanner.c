@@ -1,8 +1,11 @@
-/* The Python face of the scanner. chunk.py describes the methods, as the `Scanner` protocol. */
+/* The Python face of the scanner. scanner.py describes the methods, and store/args.py `pick`. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "scan_args.h"
+#include "scan_columns.h"
+
+#define MAX_FIELDS (MAX_ARG_KEYS + 9)
 
 typedef struct {
     PyObject_HEAD
@@ -67,17 +70,68 @@ static PyObject *scan(PyObject *self, PyObject *arguments) {
     return PyLong_FromSsize_t(position);
 }
 
-static PyObject *add_blank_row(PyObject *self, PyObject *arguments) {
-    Scanner *s = ((ScannerObject *)self)->scanner;
-    const char *args;
+static PyObject *intern_text(PyObject *self, PyObject *arguments) {
+    const char *text;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "y#", &args, &size)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "y#", &text, &size)) return NULL;
+    int32_t number = intern(&((ScannerObject *)self)->scanner->strings, (Cursor)text, (size_t)size);
+    return number < 0 ? PyErr_NoMemory() : PyLong_FromLong(number);
+}
+
+static PyObject *add_row(PyObject *self, PyObject *arguments) {
+    Scanner *s = ((ScannerObject *)self)->scanner;
+    const char *given, *args;
+    Py_ssize_t given_size, args_size;
+    if (!PyArg_ParseTuple(arguments, "y#y#", &given, &given_size, &args, &args_size)) return NULL;
+    if ((size_t)given_size != s->row_size || (uint8_t)given[offsetof(Row, phase)] >= PHASES)
+        return PyErr_Format(PyExc_ValueError, "that is no row");
     Row *row = reserve_row(s);
-    int32_t args_template = add_template(s, (Cursor)args, (size_t)size, NULL, 0);
+    int32_t args_template = add_template(s, (Cursor)args, (size_t)args_size, NULL, 0);
     if (!row || args_template < 0) return PyErr_NoMemory();
-    memset(row, 0, s->row_size);
-    commit_row(s, args_template, NULL);
-    return PyLong_FromSize_t(s->rows.size / s->row_size - 1);
+    memcpy(row, given, s->row_size);
+    note_args(s, row);
+    commit_row(s, row, args_template, NULL);
+    return PyLong_FromLong(row->record);
+}
+
+static PyObject *has_arg(PyObject *self, PyObject *arguments) {
+    unsigned char column;
+    if (!PyArg_ParseTuple(arguments, "b", &column)) return NULL;
+    return PyBool_FromLong(column < MAX_ARG_KEYS && ((ScannerObject *)self)->scanner->found_args >> column & 1);
+}
+
+/* Sets the field, and returns the bytearray that it is to be copied into. */
+static PyObject *new_column(const Scanner *s, PyObject *description, size_t rows, Field *field) {
+    Py_ssize_t offset, size;
+    if (!PyArg_Parse(description, "(nn)", &offset, &size)) return NULL;
+    if ((size != 1 && size != 4 && size != 8) || offset < 0 || offset > (Py_ssize_t)s->row_size - size)
+        return PyErr_Format(PyExc_ValueError, "the field lies outside a row");
+    PyObject *column = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)rows * size);
+    if (column) *field = (Field){(size_t)offset, (size_t)size, (unsigned char *)PyByteArray_AsString(column)};
+    return column;
+}
+
+static PyObject *columns(PyObject *self, PyObject *arguments) {
+    const Scanner *s = ((ScannerObject *)self)->scanner;
+    const unsigned char *is_chosen;
+    Py_ssize_t phases;
+    PyObject *wanted;
+    Field fields[MAX_FIELDS];
+    if (!PyArg_ParseTuple(arguments, "y#O!", &is_chosen, &phases, &PyList_Type, &wanted)) return NULL;
+    Py_ssize_t count = PyList_Size(wanted);
+    if (phases != PHASES || count > MAX_FIELDS)
+        return PyErr_Format(PyExc_ValueError, "the wrong number of phases or fields");
+    size_t rows = count_rows(s, is_chosen);
+    PyObject *result = PyList_New(count);
+    for (Py_ssize_t i = 0; result && i < count; i++) {
+        PyObject *column = new_column(s, PyList_GetItem(wanted, i), rows, &fields[i]);
+        if (!column || PyList_SetItem(result, i, column)) Py_CLEAR(result);
+    }
+    if (!result || !rows) return result;
+    Py_BEGIN_ALLOW_THREADS
+    copy_fields(s, is_chosen, fields, (size_t)count);
+    Py_END_ALLOW_THREADS
+    return result;
 }
 
 static PyObject *fail_on_block(void) { return PyErr_Format(PyExc_ValueError, "the block is damaged"); }
@@ -140,12 +194,15 @@ static PyObject *finish(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     if (!strings) return NULL;
     PyObject *block = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)write_block(&s->args, NULL));
     if (block) write_block(&s->args, (unsigned char *)PyBytes_AsString(block));
-    return Py_BuildValue("NNNN", copy_of(&s->rows), block, copy_of(&s->readings), strings);
+    return Py_BuildValue("nNNN", (Py_ssize_t)s->records, block, copy_of(&s->readings), strings);
 }
 
 static PyMethodDef methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
-    {"add_blank_row", add_blank_row, METH_VARARGS, NULL},
+    {"intern", intern_text, METH_VARARGS, NULL},
+    {"add_row", add_row, METH_VARARGS, NULL},
+    {"has_arg", has_arg, METH_VARARGS, NULL},
+    {"columns", columns, METH_VARARGS, NULL},
     {"pick", pick, METH_O, NULL},
     {"finish", finish, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -114,10 +114,10 @@ class Collector:
         )
 
     def add(self, offset: int, batch: Batch) -> None:
-        rows, known = batch.rows, self._strings
-        if not len(rows):
+        known = self._strings
+        if not batch.records:
             return
-        first_record = self._args.add_block(batch.args_block, len(rows))
+        first_record = self._args.add_block(batch.args_block, batch.records)
         ids = np.array([known.setdefault(text, len(known)) for text in batch.strings], np.int32)
         events = _in_file(batch.events, offset, ids, ("name", "category", "thread"))
         for name in (column.name for column in self._arg_columns if column.is_text):
@@ -147,7 +147,8 @@ class Collector:
         )
 
     def _add_readings(self, batch: Batch, offset: int, ids: Ints) -> None:
-        events = batch.rows.take(batch.readings["row"])
+        rows = np.searchsorted(batch.others["record"], batch.readings["record"])
+        events = {name: column[rows] for name, column in batch.others.items()}
         self._readings.append(
             ts_ns=events["ts_ns"],
             offset=events["offset"].astype(np.int64) + offset,
@@ -159,9 +160,9 @@ class Collector:
         )
 
     def _add_metadata(self, batch: Batch) -> None:
-        events = batch.rows[batch.rows["phase"] == ord("M")]
-        for event, args_text in zip(events, batch.metadata_args, strict=True):
-            name, thread = batch.strings[event["name"]], batch.strings[event["thread"]]
+        rows = np.flatnonzero(batch.others["phase"] == ord("M"))
+        for row, args_text in zip(rows, batch.metadata_args, strict=True):
+            name, thread = (batch.strings[batch.others[each][row]] for each in ("name", "thread"))
             self._metadata_events.append(MetadataEvent(name, thread, _parse_args(args_text)))
 
 

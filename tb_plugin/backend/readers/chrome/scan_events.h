@@ -1,5 +1,7 @@
 /* Turns well-formed trace events into rows. batch.py describes the rows, and python_reader.py is
  * the oracle: an event is either taken just as that reader would take it, or left to it. */
+#pragma once
+
 #include "scan_memory.h"
 #include "scan_numbers.h"
 
@@ -8,17 +10,19 @@
 #include "scan_repeats.h"
 
 #define MISSING INT64_MIN
+#define PHASES 128
 #define MAX_ARG_KEYS 64
 #define MAX_KEY_SIZE 48
 
 typedef struct {
     int64_t ts_ns, dur_ns, id;
-    int32_t offset, name, category, thread, phase, unused;
+    int32_t offset, name, category, thread, record;
+    uint8_t phase;
     int64_t args[];
 } Row;
 
 typedef struct {
-    int32_t row, series;
+    int32_t record, series;
     char number[32]; /* numpy converts it: strtod follows the locale */
 } Reading;
 
@@ -33,7 +37,8 @@ typedef struct {
     ArgKey keys[MAX_ARG_KEYS];
     int first_key[MAX_KEY_SIZE]; /* by size, plus 1 */
     int key_count, arg_columns;
-    size_t row_size;
+    uint64_t found_args; /* a bit for each column that some row has */
+    size_t row_size, records, phase_rows[PHASES];
     Buffer rows, readings, originals, draft;
     Strings strings;
     BlockWriter args;
@@ -199,7 +204,7 @@ static int add_readings(Scanner *s, const Token *args) {
         for (size_t at = first; usable && at < s->readings.size; at += sizeof *reading)
             usable = ((Reading *)(s->readings.bytes + at))->series != series;
         if (!usable) return s->readings.size = first, 0;
-        *reading = (Reading){(int32_t)(s->rows.size / s->row_size), series, {0}};
+        *reading = (Reading){(int32_t)s->records, series, {0}};
         memcpy(reading->number, value.at, value.size);
         s->readings.size += sizeof *reading;
     }
@@ -212,9 +217,13 @@ static inline Row *reserve_row(Scanner *s) {
     return (Row *)reserve(&s->rows, s->row_size);
 }
 
-static inline void commit_row(Scanner *s, int32_t args_template, const int64_t *values) {
+static inline void commit_row(Scanner *s, Row *row, int32_t args_template, const int64_t *values) {
     add_record(&s->args, args_template, values);
-    s->rows.size += s->row_size;
+    row->record = (int32_t)s->records++, s->phase_rows[row->phase]++, s->rows.size += s->row_size;
+}
+
+static void note_args(Scanner *s, const Row *row) {
+    for (int i = 0; i < s->arg_columns; i++) s->found_args |= (uint64_t)(row->args[i] != MISSING) << i;
 }
 
 /* The numbers in which an event's repeats may differ from it, by slot. Others are ABSENT. */
@@ -271,7 +280,7 @@ static void learn_event(Scanner *s, const Event *event, const Slots *slots, int3
                         Cursor p, Cursor after) {
     Original *original = (Original *)reserve(&s->originals, sizeof *original);
     if (!original) return;
-    *original = (Original){(uint32_t)(s->rows.size / s->row_size), args_template,
+    *original = (Original){(uint32_t)s->records, args_template,
                            slots->tokens[ID_SLOT].type == ABSENT ? NO_SLOT : ID_SLOT, {0}};
     if (!find_arg_slots(s, event, slots, original->arg_slots)) return;
     uint32_t order[SLOTS], count = 0, node = 0;
@@ -300,7 +309,7 @@ static Cursor add_event(Scanner *s, Cursor start, Row *row) {
     Cursor after = take_members(s, start + 1, &event, EVENT_ROOT);
     if (!after || event.phase.type != PLAIN_STRING || event.phase.size != 1) return NULL;
     if (event.ts.type == ABSENT && *event.phase.at != 'M') return NULL; /* it may need repair */
-    row->phase = *event.phase.at, row->offset = (int32_t)(start - s->data), row->unused = 0;
+    row->phase = *event.phase.at, row->offset = (int32_t)(start - s->data);
     if (!read_time(s, &event.ts, &row->ts_ns) || !read_time(s, &event.dur, &row->dur_ns) ||
         !read_id(&event.id, &row->id) || (row->name = read_text(s, &event.name)) < 0 ||
         (row->category = read_text(s, &event.category)) < 0 ||
@@ -311,7 +320,8 @@ static Cursor add_event(Scanner *s, Cursor start, Row *row) {
                                          (size_t)(slots.count - FIRST_HOLE));
     if (args_template < 0 || (row->phase == 'C' && !add_readings(s, &event.args))) return NULL;
     if (row->phase != 'C') learn_event(s, &event, &slots, args_template, start, after);
-    commit_row(s, args_template, &slots.values[FIRST_HOLE]);
+    note_args(s, row);
+    commit_row(s, row, args_template, &slots.values[FIRST_HOLE]);
     return after;
 }
 
@@ -327,7 +337,7 @@ static inline Cursor add_repeat(Scanner *s, Cursor start, Row *row, int64_t *val
     values[NO_SLOT] = first->id, row->id = values[original->id_slot];
     for (int i = 0; i < s->arg_columns; i++) /* NO_SLOT holds the first's value, to spare a branch */
         values[NO_SLOT] = first->args[i], row->args[i] = values[original->arg_slots[i]];
-    commit_row(s, original->args_template, &values[FIRST_HOLE]);
+    commit_row(s, row, original->args_template, &values[FIRST_HOLE]);
     return after;
 }
 

@@ -3,22 +3,24 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 from tb_plugin.backend.model.errors import FormatError
 from tb_plugin.backend.readers.chrome.batch import MAX_EVENT_BYTES, ArgColumn, Batch
-from tb_plugin.backend.readers.chrome.chunk import ChunkReader, has_scanner
+from tb_plugin.backend.readers.chrome.chunk import read_chunk
 from tb_plugin.backend.readers.chrome.envelope import read_header, read_tail
 from tb_plugin.backend.readers.chrome.python_reader import EVENTS_KEY
 from tb_plugin.backend.readers.chrome.repair import NEXT_EVENT
+from tb_plugin.backend.readers.chrome.scanner import has_scanner
 from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
 from tb_plugin.sampler.blocks import usable_cores
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 _HUGE_BYTES = 1 << 20
 _HOLE = bytes(1 << 20)
-_MAX_THREADS = 16  # one thread reads and one collects, so more would only hold more chunks
+_MAX_THREADS = 8  # one thread reads and one collects, so more would only hold more chunks
 
 
 class _Chunk(NamedTuple):
@@ -37,7 +39,7 @@ class EventStream:
         self, source: Source, arg_columns: tuple[ArgColumn, ...], notices: Notices, chunk_bytes: int
     ) -> None:
         self._source, self._notices, self._chunk_bytes = source, notices, chunk_bytes
-        self._reader = ChunkReader(arg_columns)
+        self._read = partial(read_chunk, arg_columns)
         self._header = read_header(source, notices)
         self.metadata: dict[str, Any] = self._header.metadata
         self._has_second_header = self._has_hole = False
@@ -46,7 +48,7 @@ class EventStream:
         threads = min(usable_cores(), _MAX_THREADS) if has_scanner() else 1
         position, untaken = self._header.events_offset, b""
         with ThreadPoolExecutor(threads) as pool:
-            for guess, reading in self._read_ahead(pool, threads + 2):
+            for guess, reading in self._read_ahead(pool, threads + 1):
                 if position == guess.offset:
                     chunk, batch = guess, reading.result()
                 else:  # the guessed boundary lay inside an event
@@ -58,7 +60,7 @@ class EventStream:
                     if _can_wait(chunk, untaken):
                         untaken = chunk.data[: chunk.stop]
                         continue
-                    batch = self._reader.read(*chunk[1:])
+                    batch = self._read(*chunk[1:])
                 self._notices.merge(batch.notices, chunk.offset)
                 for list_end in batch.list_ends:
                     self._take_metadata(list_end, 0, Notices())
@@ -107,7 +109,7 @@ class EventStream:
     ) -> Iterator[tuple[_Chunk, Future[Batch]]]:
         pending: deque[tuple[_Chunk, Future[Batch]]] = deque()
         for chunk in self._chunks():
-            pending.append((chunk, pool.submit(self._reader.read, *chunk[1:])))
+            pending.append((chunk, pool.submit(self._read, *chunk[1:])))
             if len(pending) > depth:
                 yield pending.popleft()
         yield from pending
