@@ -2,13 +2,14 @@
 
 import os
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import tb_plugin
+from tb_plugin.backend.model.trace import LABEL_COLUMNS
 from tb_plugin.backend.readers import kineto
 from tb_plugin.backend.readers.chrome.stream import CHUNK_BYTES
 from tb_plugin.backend.readers.spill import Scratch
@@ -72,6 +73,11 @@ def read_plain(data, chunk_bytes=CHUNK_BYTES):
         path.write_bytes(data)
         columns = kineto.read(path, scratch, lambda fraction: None, chunk_bytes)
 
+    every = np.arange(len(columns.events.kind))
+    events = replace(
+        columns.events, **{name: columns.labels(name, every) for name in LABEL_COLUMNS}
+    )
+
     def table(source):
         lists = {name: values.tolist() for name, values in vars(source).items()}
         for name in lists.keys() & {"name", "category", "collective"}:
@@ -82,14 +88,12 @@ def read_plain(data, chunk_bytes=CHUNK_BYTES):
         values, names = table(source)
         return [dict(zip(names, row, strict=True)) for row in values]
 
-    records = np.arange(
-        np.append(columns.events.record, columns.closers.end_record).max(initial=-1) + 1
-    )
+    records = np.arange(np.append(events.record, columns.closers.end_record).max(initial=-1) + 1)
     return {
         **asdict(columns.facts),
         "metadata": columns.metadata,
         "owners": (columns.processes, columns.threads, columns.counters),
-        "events": rows(columns.events),
+        "events": rows(events),
         "flows": sorted(table(columns.flows)[0]),
         "closers": rows(columns.closers),
         "readings": rows(columns.readings),

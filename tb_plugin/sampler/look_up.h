@@ -138,3 +138,30 @@ static PyObject *largest_rows(PyObject *Py_UNUSED(module), PyObject *arguments) 
     Py_END_ALLOW_THREADS
     return result;
 }
+
+/* (values, block_max, block_row) fills the last two. Of equal values, the first wins. */
+static PyObject *fill_pyramid(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *values;
+    char *max_bytes, *row_bytes;
+    Py_ssize_t values_size, max_size, row_size;
+    if (!PyArg_ParseTuple(arguments, "y#y#y#", &values, &values_size, &max_bytes, &max_size,
+                          &row_bytes, &row_size))
+        return NULL;
+    Pyramid pyramid = {(const int64_t *)values, NULL, NULL, values_size / 8};
+    if (!is_whole(&pyramid, max_size, row_size))
+        return PyErr_Format(PyExc_ValueError, "the levels do not fit the values");
+    const int64_t *level = pyramid.values;
+    const int32_t *rows = NULL;
+    int64_t *block_max = (int64_t *)max_bytes;
+    int32_t *block_row = (int32_t *)row_bytes;
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t pairs = pyramid.rows / 2; pairs; pairs /= 2) {
+        for (int64_t pair = 0; pair < pairs; pair++) {
+            int64_t larger = 2 * pair + (level[2 * pair + 1] > level[2 * pair]);
+            block_max[pair] = level[larger], block_row[pair] = rows ? rows[larger] : (int32_t)larger;
+        }
+        level = block_max, rows = block_row, block_max += pairs, block_row += pairs;
+    }
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}

@@ -20,6 +20,9 @@ class Pyramid:
     def build(cls, values: Array) -> "Pyramid":
         blocks = sum(len(values) >> height for height in range(1, len(values).bit_length()))
         block_max, block_row = np.empty(blocks, values.dtype), np.empty(blocks, np.int32)
+        if values.dtype == np.int64 and (native := load_extension(SWEEPS)):
+            native.fill_pyramid(np.ascontiguousarray(values), block_max, block_row)
+            return cls(values, block_max, block_row)
         level, rows, offset = values, np.arange(len(values), dtype=np.int32), 0
         while pairs := len(level) // 2:
             left, right = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)

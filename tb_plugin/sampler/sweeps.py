@@ -42,7 +42,7 @@ def find_parents(intervals: Intervals, role: Array, slack: int = 0) -> Ints:
     """
     if native := load_extension(SWEEPS):
         roles = np.ascontiguousarray(role, np.uint8)
-        return np.frombuffer(native.find_parents(*intervals.buffers(), roles, slack), np.int32)
+        return np.frombuffer(native.nest_rows(*intervals.buffers(), roles, slack), np.int32)
     group, start, end = intervals.lists()
     parent = np.full(len(group), NO_ROW, np.int32)
     stack: list[int] = []
@@ -61,14 +61,23 @@ def find_parents(intervals: Intervals, role: Array, slack: int = 0) -> Ints:
     return parent
 
 
-def pack_lanes(intervals: Intervals, parent: Ints) -> Ints:
+def pack_lanes(intervals: Intervals, role: Array, layer: Array) -> Ints:
     """Give each row the first lane after its parent's that is free when the row starts.
 
-    Lanes are numbered on from one group to the next, so no two groups share one.
+    Each layer of a group, from 0 to 7, nests apart. Lanes are numbered on from one layer and
+    group to the next, so no two share one.
     """
     if native := load_extension(SWEEPS):
-        parents = np.ascontiguousarray(parent, np.int32)
-        return np.frombuffer(native.pack_lanes(*intervals.buffers(), parents), np.int32)
+        roles, layers = (np.ascontiguousarray(each, np.uint8) for each in (role, layer))
+        return np.frombuffer(native.nest_rows(*intervals.buffers(), roles, 0, layers), np.int32)
+    group = 8 * intervals.group.astype(np.int64) + layer
+    order, lane = np.argsort(group, kind="stable"), np.empty(len(group), np.int32)
+    by_layer = Intervals(group[order], intervals.start[order], intervals.duration[order])
+    lane[order] = _pack_below(by_layer, find_parents(by_layer, role[order]))
+    return lane
+
+
+def _pack_below(intervals: Intervals, parent: Ints) -> Ints:
     group, start, end = intervals.lists()
     lane: list[int] = []
     first, tree = 0, _LaneTree()

@@ -96,7 +96,7 @@ def test_the_c_extensions_are_the_path_in_use():
     ):
         assert read_plain(data.encode())["slices"] == 3
         intervals = sweeps.Intervals([0], [0], [1])
-        assert sweeps.pack_lanes(intervals, [-1]).tolist() == [0]
+        assert sweeps.pack_lanes(intervals, [0], [0]).tolist() == [0]
 
 
 def test_the_switch_turns_the_scanner_off():

@@ -94,7 +94,20 @@ def test_a_row_takes_the_first_free_lane_below_its_parent(native, rows):
         busy = {expected[i] for i in range(row) if end[i] > start[row]}
         expected.append(min(set(range(above + 1, above + row + 2)) - busy))
     with extensions(native):
-        assert pack_lanes(intervals, parent).tolist() == expected
+        assert pack_lanes(intervals, role, np.zeros(len(rows), np.uint8)).tolist() == expected
+
+
+@both_ways
+@given(rows=row_lists, seed=st.integers(0, 99))
+def test_each_layer_is_packed_as_a_group_of_its_own(native, rows, seed):
+    intervals, role = ordered(rows)
+    layer = np.random.default_rng(seed).choice([0, 2, 7], len(rows))
+    order = np.lexsort((layer, intervals.group))
+    group = 8 * intervals.group + layer
+    apart = Intervals(group[order], intervals.start[order], intervals.duration[order])
+    expected = pack_lanes(apart, role[order], np.zeros_like(layer))
+    with extensions(native):
+        assert pack_lanes(intervals, role, layer)[order].tolist() == expected.tolist()
 
 
 @both_ways
@@ -104,10 +117,20 @@ def test_100_000_slices_open_at_once_get_a_lane_each(native, is_nested):
     duration = 300_000 - 2 * start * is_nested
     intervals = Intervals(np.zeros_like(start), start, duration)
     with extensions(native):
-        parent = find_parents(intervals, np.full(len(start), Role.CONTAINER))
-        lane = pack_lanes(intervals, parent)
+        parent = find_parents(intervals, role := np.full(len(start), Role.CONTAINER))
+        lane = pack_lanes(intervals, role, np.zeros_like(start))
     assert (parent == (start - 1 if is_nested else NO_ROW)).all()
     assert (lane == start).all()
+
+
+@given(st.lists(st.integers(-3, 3), max_size=70))
+def test_a_pyramid_is_the_same_in_c_and_python(values):
+    built = []
+    for native in (True, False):
+        with extensions(native):
+            pyramid = Pyramid.build(np.array(values, np.int64))
+        built.append((pyramid.block_max.tolist(), pyramid.block_row.tolist()))
+    assert built[0] == built[1]
 
 
 @given(st.lists(st.integers(-50, 50), min_size=1, max_size=70))

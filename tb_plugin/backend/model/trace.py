@@ -10,8 +10,10 @@ import numpy as np
 from tb_plugin.backend.model.notes import Note, notes_from_json
 from tb_plugin.sampler.arrays import Array, Bools, Floats, Ints
 from tb_plugin.sampler.blocks import find_rows
+from tb_plugin.sampler.take import take
 
 NO_STRING = -1
+LABEL_COLUMNS = ("name", "category", "collective", "record")  # no layout depends on them
 
 
 class Kind(IntEnum):
@@ -204,3 +206,10 @@ class TraceColumns:
     closers: Closers
     readings: Readings
     args: ArgsBlocks
+    # If set, each event's row in the LABEL_COLUMNS, which a reader may leave in the file's order.
+    label_rows: Ints | None = None
+
+    def labels(self, column: str, rows: Ints) -> Ints:
+        """Those events' values in one of the LABEL_COLUMNS."""
+        rows = rows if self.label_rows is None else take(self.label_rows, rows)
+        return take(getattr(self.events, column), rows)

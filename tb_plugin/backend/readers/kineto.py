@@ -10,6 +10,7 @@ import numpy as np
 from tb_plugin.backend.files.location import AnyPath
 from tb_plugin.backend.model.trace import (
     GPU_WORK,
+    LABEL_COLUMNS,
     OPERATORS,
     Events,
     Facts,
@@ -18,6 +19,7 @@ from tb_plugin.backend.model.trace import (
     Kind,
     TraceColumns,
     is_kind,
+    rows_of_kind,
 )
 from tb_plugin.backend.readers.chrome.batch import ArgColumn
 from tb_plugin.backend.readers.chrome.collect import RawTrace, read_raw
@@ -35,6 +37,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
 from tb_plugin.sampler.blocks import gather
 from tb_plugin.sampler.ordering import order_intervals
 from tb_plugin.sampler.sweeps import Intervals
+from tb_plugin.sampler.take import take
 
 _ARG_COLUMNS = (
     ArgColumn("correlation", ("correlation",)),
@@ -44,7 +47,6 @@ _ARG_COLUMNS = (
 )
 _PEEK_BYTES = 8 << 20
 _LAUNCH_FLOWS = ("ac2g", "async_cpu_to_gpu", "async")
-_COPIED_COLUMNS = ("name", "category", "collective", "record")
 _ON_DEVICE = (*GPU_WORK, Kind.GPU_SYNC)
 
 
@@ -69,7 +71,7 @@ def read(
     kind = find_kinds(raw, is_instant)
     times = settle_times(raw, is_instant, kind == Kind.PROFILER_MARKER)
     owners = find_owners(raw, times)
-    events, flows = _link_events(raw, kind, times, owners, scratch)
+    events, flows, label_rows = _link_events(raw, kind, times, owners, scratch)
     base_ns = _integer(raw.metadata.get("baseTimeNanoseconds")) or 0
     identity, merged_ranks = _identity(raw.metadata), []
     if ranks:
@@ -99,6 +101,7 @@ def read(
         closers=times.closers,
         readings=owners.readings,
         args=raw.args.finish(),
+        label_rows=label_rows,
     )
 
 
@@ -126,8 +129,11 @@ def _integer(value: Any) -> int | None:
 
 def _link_events(
     raw: RawTrace, kind: Array, times: Times, owners: Owners, scratch: Scratch
-) -> tuple[Events, Flows]:
-    """Puts the events in order, and finds their parents, launches and flows."""
+) -> tuple[Events, Flows, Ints]:
+    """Puts the events in order, and finds their parents, launches and flows.
+
+    The LABEL_COLUMNS stay as they are. Also returns each event's row in them.
+    """
     # Events that are left out sort last, in a thread of their own, and are cut off.
     thread = gather(owners.thread_of_string, raw.events["thread"])
     thread[~times.keeps_event] = len(owners.threads)
@@ -136,29 +142,32 @@ def _link_events(
     rows = order_intervals(thread, raw.events["ts_ns"], times.event_duration_ns, is_inner)
     rows = rows[: np.count_nonzero(times.keeps_event)]
 
-    kind, thread = gather(kind, rows), gather(thread, rows)
-    start_ns = scratch.gather(raw.events["ts_ns"], rows, less=times.origin_ns)
-    intervals = Intervals(thread, start_ns, scratch.gather(times.event_duration_ns, rows))
+    with ThreadPoolExecutor(1) as aside:
+        starting = aside.submit(scratch.gather, raw.events["ts_ns"], rows, less=times.origin_ns)
+        duration_ns = scratch.gather(times.event_duration_ns, rows)
+        kind, thread = take(kind, rows), take(thread, rows)
+    intervals = Intervals(thread, start_ns := starting.result(), duration_ns)
+
+    def ids_of(column: str, events: Ints) -> Ints:
+        return take(raw.events[column], take(rows, events))
 
     def flows(of_launches: bool) -> tuple[Flows, Ints]:
         return bind_flows(_flow_points(raw, times, owners, of_launches), intervals, kind)
 
     def having_id(column: str, asking: Ints, kinds: tuple[Kind, ...]) -> Ints:
-        ids, candidates = raw.events[column], np.flatnonzero(is_kind(kind, kinds))
-        return rows_by_id(asking, ids[rows[asking]], candidates, ids[rows[candidates]], start_ns)
+        known = rows_of_kind(kind, kinds)
+        return rows_by_id(asking, ids_of(column, asking), known, ids_of(column, known), start_ns)
 
     with ThreadPoolExecutor(1) as aside:
         nesting = aside.submit(host_parents, intervals, kind)
-        copying = {
-            name: aside.submit(scratch.gather, raw.events[name], rows) for name in _COPIED_COLUMNS
-        }
-        other_flows, unbound = flows(of_launches=False)
-        raw.notices.add_each(Notice.UNBOUND_FLOW, unbound)
+        binding = aside.submit(flows, of_launches=False)
         launch = np.full(len(rows), NO_ROW, np.int32)
         launched = np.flatnonzero(is_kind(kind, _ON_DEVICE))
         launch[launched] = having_id("correlation", launched, (Kind.RUNTIME_CALL,))
+    other_flows, unbound = binding.result()
+    raw.notices.add_each(Notice.UNBOUND_FLOW, unbound)
     # Launch flows say what `correlation` says, so they matter only for events without one.
-    correlation = raw.events["correlation"][rows[launched]]
+    correlation = ids_of("correlation", launched)
     if (correlation <= 0).any() or is_kind(kind, [Kind.OTHER]).any():
         arrows, unbound = flows(of_launches=True)
         is_new = (launch[arrows.target] == NO_ROW) & (kind[arrows.source] == Kind.RUNTIME_CALL)
@@ -171,16 +180,14 @@ def _link_events(
     parent[linked] = parent[launch[linked]]
 
     # Around PyTorch 2.0 a kernel's `External id` is its `correlation`, and names no operator.
-    is_orphan = launch[launched] == NO_ROW
-    orphans = launched[is_orphan & (raw.events["external_id"][rows[launched]] != correlation)]
+    orphans = launched[launch[launched] == NO_ROW]
+    orphans = orphans[ids_of("external_id", orphans) != ids_of("correlation", orphans)]
     if len(orphans):
         parent[orphans] = having_id("external_id", orphans, OPERATORS)
 
-    copied = {name: column.result() for name, column in copying.items()}
-    events = Events(
-        start_ns, intervals.duration, kind, thread, parent=parent, launch=launch, **copied
-    )
-    return events, other_flows
+    labels = {name: raw.events[name] for name in LABEL_COLUMNS}
+    events = Events(start_ns, duration_ns, kind, thread, parent=parent, launch=launch, **labels)
+    return events, other_flows, rows
 
 
 def _flow_points(raw: RawTrace, times: Times, owners: Owners, of_launches: bool) -> FlowPoints:

@@ -8,6 +8,7 @@ from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Flows, Kind, is_k
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
 from tb_plugin.sampler.blocks import gather
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
+from tb_plugin.sampler.take import take
 
 _HOST_LEAVES = (Kind.RUNTIME_CALL, Kind.OTHER, Kind.INSTANT, Kind.ALLOCATION)
 
@@ -46,15 +47,15 @@ def rows_by_id(rows: Ints, ids: Ints, candidates: Ints, known_ids: Ints, start_n
     """
     if not len(known_ids):
         return np.full(len(ids), NO_ROW)
-    times_ns, known_times_ns = start_ns[rows], start_ns[candidates]
     order = np.argsort(known_ids, kind="stable")
-    in_order = known_ids[order]
+    in_order = take(known_ids, order)
     low = np.searchsorted(in_order, ids)
     found = (in_order.take(low, mode="clip") == ids) & (ids > 0)
     has_repeats = (in_order[1:] == in_order[:-1]).any()
     high = np.searchsorted(in_order, ids, "right") if has_repeats else low
     unsure = np.flatnonzero(found & (high - low > 1))
     if len(unsure):
+        times_ns, known_times_ns = start_ns[rows], start_ns[candidates]
         order = np.lexsort((known_times_ns, known_ids))
     while len(unsure):
         middle = (low[unsure] + high[unsure]) // 2
@@ -98,7 +99,14 @@ def _slices_at(thread: Ints, time_ns: Ints, events: Intervals, kind: Array) -> I
     threads, firsts = np.unique(thread[order], return_index=True)
     edges = np.searchsorted(events.group, np.array([threads, threads + 1], events.group.dtype))
     for asking, (first, stop) in zip(np.split(order, firsts[1:]), edges.T.tolist(), strict=False):
-        if len(rows := first + np.flatnonzero(can_hold[first:stop])):
+        if first == stop:
+            continue
+        # Most points lie on the last event to begin, and then the others need not be looked at.
+        last = first + np.searchsorted(events.start[first:stop], time_ns[asking], "right") - 1
+        holds = (last >= first) & can_hold[last]
+        holds &= events.start[last] + events.duration[last] >= time_ns[asking]
+        found[asking[holds]], asking = last[holds], asking[~holds]
+        if len(asking) and len(rows := first + np.flatnonzero(can_hold[first:stop])):
             holders = _holders(events.start[rows], events.duration[rows], time_ns[asking])
             found[asking] = np.append(rows, NO_ROW)[holders]
     return found

@@ -13,7 +13,7 @@ from tb_plugin.backend.model.errors import FormatError
 from tb_plugin.backend.model.trace import ArgsBlocks
 from tb_plugin.backend.readers.args_block import block_of, compress_block
 from tb_plugin.sampler.arrays import Array, Ints
-from tb_plugin.sampler.blocks import fits_one_block, map_blocks
+from tb_plugin.sampler.blocks import blocks, fits_one_block
 from tb_plugin.sampler.take import take
 
 MAX_RECORDS = 2**31 - 1
@@ -30,16 +30,12 @@ class Scratch(ExitStack):
 
     def gather(self, values: Array, rows: Ints, less: int = 0) -> Array:
         """Equals `values.take(rows) - less`, but a long column is kept on disk."""
-
-        def piece(block: slice) -> Array:
-            taken = take(values, rows[block])
-            return np.subtract(taken, less, out=taken) if less else taken
-
         if fits_one_block(len(rows)):
-            return piece(slice(None))
+            return take(values, rows) - less
         column = SpilledColumn(self, values.dtype)
-        for each in map_blocks(piece, len(rows)):
-            column.append(each)
+        for block in blocks(len(rows)):
+            piece = take(values, rows[block])
+            column.append(np.subtract(piece, less, out=piece) if less else piece)
         return column.finish()
 
 
@@ -55,11 +51,14 @@ class SpilledColumn:
         self.rows += len(values)
 
     def finish(self) -> Array:
-        """The whole column, mapped read-only. It stays valid after the Scratch closes."""
+        """The whole column, mapped. A page that is written to is copied.
+
+        It stays valid after the Scratch closes.
+        """
         if not self.rows:
             return np.empty(0, self._dtype)
         self._file.flush()
-        mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY)
         return np.frombuffer(mapped, self._dtype)
 
 

@@ -17,7 +17,7 @@ def describe_content(columns: TraceColumns) -> Content:
     base = metadata.get("baseTimeNanoseconds")
     base_ns = base if type(base) is int and 0 <= base < 2**63 else 0
     first_ns = int(events.start_ns[work].min()) if len(work) else 0
-    uses = np.bincount(events.name[work])
+    uses = np.bincount(columns.labels("name", work))
     common = np.argsort(-uses, kind="stable")[: min(_COMMON_NAMES, np.count_nonzero(uses))]
     export = metadata.get("exported")
     return Content(

@@ -9,7 +9,7 @@ from tb_plugin.backend.model.trace import GPU_WORK, INSTANTS, Events, Kind
 from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.blocks import gather
 from tb_plugin.sampler.ordering import partition
-from tb_plugin.sampler.sweeps import Intervals, Role, find_parents, pack_lanes
+from tb_plugin.sampler.sweeps import Intervals, Role, pack_lanes
 
 
 class Layer(IntEnum):
@@ -50,17 +50,9 @@ class LaneTrack(NamedTuple):
 
 
 def lay_out(events: Events) -> Layout:
-    group = events.thread * len(Layer)
-    group += gather(_LAYER_OF_KIND, events.kind)
-    order, offsets = partition(group)
-    group = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
-    layers = Intervals(group, gather(events.start_ns, order), gather(events.duration_ns, order))
-    lane = pack_lanes(
-        layers, find_parents(layers, gather(gather(_ROLE_OF_KIND, events.kind), order))
-    )
-    del group, layers
-    by_lane, lane_offsets = partition(lane)
-    return Layout(gather(order, by_lane), lane_offsets)
+    intervals = Intervals(events.thread, events.start_ns, events.duration_ns)
+    role, layer = (gather(of_kind, events.kind) for of_kind in (_ROLE_OF_KIND, _LAYER_OF_KIND))
+    return Layout(*partition(pack_lanes(intervals, role, layer)))
 
 
 def find_tracks(events: Events, lane_offsets: Ints) -> list[LaneTrack]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tb_plugin.backend.model.args import Arg, PickedArgs
 from tb_plugin.backend.model.trace import (
+    LABEL_COLUMNS,
     ArgsBlocks,
     Closers,
     Counter,
@@ -30,6 +31,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_
 from tb_plugin.sampler.blocks import blocks, gather, map_blocks
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
+from tb_plugin.sampler.take import take
 
 _ROW_REFERENCES = ("parent", "launch")
 
@@ -41,29 +43,35 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
         laying_out = aside.submit(lay_out, columns.events)
         _write_unordered(columns, out)
     order, lane_offsets = laying_out.result()
+    out.add_array("lanes.offsets", lane_offsets)
+    _write_durations(gather(columns.events.duration_ns, order), out)
+
     new_row = np.full(len(order) + 1, NO_ROW, np.int32)  # the extra place maps NO_ROW to itself
-    new_row[order] = np.arange(len(order), dtype=np.int32)
+    for block in blocks(len(order)):
+        new_row[order[block].astype(np.intp)] = np.arange(block.start, block.stop, dtype=np.int32)
 
     def in_order(name: str, block: slice) -> Array:
-        values: Array = getattr(columns.events, name).take(order[block])
-        return new_row.take(values) if name in _ROW_REFERENCES else values
+        if name in LABEL_COLUMNS:
+            return columns.labels(name, order[block])
+        values = take(getattr(columns.events, name), order[block])
+        return take(new_row, values) if name in _ROW_REFERENCES else values
 
-    duration_ns = gather(columns.events.duration_ns, order)
+    for name, values in vars(columns.events).items():
+        if name != "duration_ns":
+            pieces = map_blocks(partial(in_order, name), len(order))
+            out.add_pieces(f"events.{name}", values.dtype, pieces)
+    flows = columns.flows
+    out.add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
+    out.finish()
+
+
+def _write_durations(duration_ns: Ints, out: ContainerWriter) -> None:
     with ThreadPoolExecutor(1) as aside:
         longest = aside.submit(Pyramid.build, duration_ns)
         out.add_array("events.duration_ns", duration_ns)
         out.add_pieces("lanes.busy_before_ns", duration_ns.dtype, _prefix_sums(duration_ns))
-        for name, values in vars(columns.events).items():
-            if name != "duration_ns":
-                pieces = map_blocks(partial(in_order, name), len(order))
-                out.add_pieces(f"events.{name}", values.dtype, pieces)
     out.add_array("lanes.block_max", longest.result().block_max)
     out.add_array("lanes.block_row", longest.result().block_row)
-    out.add_array("lanes.offsets", lane_offsets)
-
-    flows = columns.flows
-    out.add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
-    out.finish()
 
 
 def _write_unordered(columns: TraceColumns, out: ContainerWriter) -> None:

@@ -12,6 +12,7 @@ from tb_plugin.backend.readers.chrome.collect import RawTrace
 from tb_plugin.backend.readers.chrome.json_text import whole_characters
 from tb_plugin.backend.readers.chrome.times import Times
 from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.blocks import mark_used
 
 _Id = tuple[str, str]  # pid and tid; the tid is empty for a whole process
 
@@ -27,8 +28,9 @@ class Owners:
 
 def find_owners(raw: RawTrace, times: Times) -> Owners:
     metadata = _Metadata(raw)
-    used = np.zeros(len(raw.strings), bool)
-    used[raw.events["thread"][times.keeps_event]] = True
+    thread = raw.events["thread"]
+    kept = thread if times.keeps_event.all() else thread[times.keeps_event]
+    used = mark_used(kept, len(raw.strings))
     thread_ids = {string: _split(raw.strings[string]) for string in np.flatnonzero(used).tolist()}
 
     keys = np.column_stack([raw.readings[name] for name in ("thread", "name", "id", "series")])

@@ -1,5 +1,6 @@
 """Joins begins to ends, sets aside impossible times, and finds the trace's time range."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from tb_plugin.backend.readers.chrome.batch import MAX_TIME_NS, MISSING, Columns
 from tb_plugin.backend.readers.chrome.collect import RawTrace
 from tb_plugin.backend.readers.notices import Notice, no_events_error
 from tb_plugin.sampler.arrays import Bools, Ints
+from tb_plugin.sampler.blocks import blocks
 
 DAY_NS = 86_400 * 10**9
 MAX_DURATION_NS = 30 * DAY_NS
@@ -27,15 +29,17 @@ class Times:
 
 
 def settle_times(raw: RawTrace, is_instant: Bools, is_marker: Bools) -> Times:
+    """Mends the durations of `raw` in place."""
     events, readings = raw.events, raw.readings
     ts_ns, reading_ts_ns, phase = events["ts_ns"], readings["ts_ns"], events["phase"]
 
     def count(notice: Notice, table: Columns, rows: Bools | Ints) -> None:
-        raw.notices.add_each(notice, table["offset"][rows])
+        if rows.any() or rows.dtype != bool:
+            raw.notices.add_each(notice, table["offset"][rows])
 
     keeps, keeps_reading = ts_ns != MISSING, reading_ts_ns != MISSING
     next_ns = min(
-        ts_ns.min(where=(ts_ns > 0) & ~is_marker, initial=MAX_TIME_NS),
+        _least(lambda block: ts_ns[block], (ts_ns > 0) & ~is_marker),
         reading_ts_ns.min(where=reading_ts_ns > 0, initial=MAX_TIME_NS),
     )
     if DAY_NS < next_ns < MAX_TIME_NS:
@@ -48,7 +52,8 @@ def settle_times(raw: RawTrace, is_instant: Bools, is_marker: Bools) -> Times:
 
     is_begin, is_end = keeps & (phase == ord("B")), keeps & (phase == ord("E"))
     begins, ends = _pair(events, np.flatnonzero(is_begin | is_end))
-    duration_ns = np.where(is_instant | is_begin, 0, events["dur_ns"])
+    duration_ns = events["dur_ns"]
+    duration_ns[np.flatnonzero(is_instant | is_begin)] = 0
     duration_ns[begins] = ts_ns[ends] - ts_ns[begins]
     keeps &= ~is_end
     is_begin[begins] = is_end[ends] = False
@@ -65,14 +70,15 @@ def settle_times(raw: RawTrace, is_instant: Bools, is_marker: Bools) -> Times:
             raise no_events_error(raw.notices.notes())
         bounds = keeps
     origin_ns = min(
-        ts_ns.min(where=bounds, initial=MAX_TIME_NS),
+        _least(lambda block: ts_ns[block], bounds),
         reading_ts_ns.min(where=keeps_reading, initial=MAX_TIME_NS),
     )
     end_ns = max(
-        (ts_ns + duration_ns).max(where=bounds, initial=origin_ns),
+        -_least(lambda block: -(ts_ns[block] + duration_ns[block]), bounds),
         reading_ts_ns.max(where=keeps_reading, initial=origin_ns),
     )
-    duration_ns[is_begin] = np.maximum(end_ns - ts_ns[is_begin], 0)
+    unclosed = np.flatnonzero(is_begin)
+    duration_ns[unclosed] = np.maximum(end_ns - ts_ns[unclosed], 0)
 
     markers = np.flatnonzero(keeps & is_marker)
     far = markers[(ts_ns[markers] < origin_ns - DAY_NS) | (ts_ns[markers] > end_ns + DAY_NS)]
@@ -83,6 +89,16 @@ def settle_times(raw: RawTrace, is_instant: Bools, is_marker: Bools) -> Times:
     closers = Closers(events["record"][begins[by_record]], events["record"][ends[by_record]])
     span_ns = int(end_ns - origin_ns)
     return Times(int(origin_ns), span_ns, duration_ns, keeps, keeps_reading, closers)
+
+
+def _least(times_ns: Callable[[slice], Ints], is_counted: Bools) -> int:
+    """Of those that count, or else MAX_TIME_NS."""
+
+    def of_block(block: slice) -> int:
+        where = bool(is_counted[block].all()) or is_counted[block]  # a mask is many times slower
+        return int(times_ns(block).min(where=where, initial=MAX_TIME_NS))
+
+    return min(map(of_block, blocks(len(is_counted))), default=MAX_TIME_NS)
 
 
 def _pair(events: Columns, rows: Ints) -> tuple[Ints, Ints]:

@@ -14,7 +14,7 @@ from tb_plugin.backend.readers.assembly import Assembly, Track
 from tb_plugin.backend.readers.horovod.groups import group_names, heading_of, without_handle
 from tb_plugin.backend.readers.horovod.phases import Phases, find_fusions
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets
-from tb_plugin.sampler.sweeps import Intervals, pack_lanes
+from tb_plugin.sampler.sweeps import Intervals, Role, pack_lanes
 
 _SUMMARY_ORDER, _TENSORS_ORDER = 2, 3  # below the host's and the GPUs' processes
 _NAMES_LISTED = 3
@@ -149,7 +149,7 @@ class _Fusions:
     def _add_tracks(self, start_ns: Ints, end_ns: Ints, owner: HorovodProcess) -> Ints:
         """One operation queues while another transfers, so a track each keeps their parts apart."""
         together = Intervals(np.zeros(len(start_ns), np.int32), start_ns, end_ns - start_ns)
-        lane = pack_lanes(together, np.full(len(start_ns), NO_ROW))
+        lane = pack_lanes(together, np.full(len(start_ns), Role.IGNORED), together.group)
         names = ["Operations", *(f"Operations {n + 1}" for n in range(1, int(lane.max()) + 1))]
         tracks = [self._assembly.add_track(owner.summary_track(*at)) for at in enumerate(names)]
         return np.array(tracks)[lane]
