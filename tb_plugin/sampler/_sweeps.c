@@ -17,6 +17,7 @@ static int64_t end_of(const Intervals *in, Py_ssize_t row) {
 }
 
 #include "dag.h"
+#include "interval_sets.h"
 #include "look_up.h"
 #include "marks.h"
 #include "nest_rows.h"
@@ -33,6 +34,8 @@ static int64_t end_of(const Intervals *in, Py_ssize_t row) {
 
 static PyMethodDef functions[] = {
     {"nest_rows", nest_rows, METH_VARARGS, NULL},
+    {"combine_sets", combine_sets, METH_VARARGS, NULL},
+    {"unite_ordered", unite_ordered, METH_VARARGS, NULL},
     {"fill_pyramid", fill_pyramid, METH_VARARGS, NULL},
     {"walk_forest", walk_forest, METH_VARARGS, NULL},
     {"sum_subtrees", sum_subtrees, METH_VARARGS, NULL},
@@ -47,6 +50,7 @@ static PyMethodDef functions[] = {
     {"first_rows", first_rows, METH_VARARGS, NULL},
     {"largest_rows", largest_rows, METH_VARARGS, NULL},
     {"sample_lane", sample_lane, METH_VARARGS, NULL},
+    {"mark_numbers", mark_numbers, METH_VARARGS, NULL},
     {"take_rows", take_rows, METH_VARARGS, NULL},
     {"order_nodes", order_nodes, METH_VARARGS, NULL},
     {"longest_paths", longest_paths, METH_VARARGS, NULL},

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tb_plugin.sampler.arrays import Array, Bools, Ints
+from tb_plugin.sampler.native import SWEEPS, load_extension
 from tb_plugin.sampler.take import take
 
 BLOCK_ROWS = 1 << 17
@@ -85,6 +86,9 @@ def gather(values: Array, rows: Ints, out: Array | None = None) -> Array:
 def mark_used(numbers: Ints, bound: int) -> Bools:
     """Equals `np.isin(np.arange(bound), numbers)`, for numbers in that range."""
     is_used = np.zeros(bound, bool)
+    if numbers.dtype == np.int32 and (native := load_extension(SWEEPS)):
+        native.mark_numbers(np.ascontiguousarray(numbers), is_used)
+        return is_used
     for block in blocks(len(numbers)):
         is_used[numbers[block].astype(np.intp, copy=False)] = True
     return is_used

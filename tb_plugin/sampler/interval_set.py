@@ -6,8 +6,10 @@ import numpy as np
 
 from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums, sum_by
 from tb_plugin.sampler.grid import Grid
+from tb_plugin.sampler.native import SWEEPS, load_extension
 
 _MANY_TIMES = 4  # for each edge; then it is quicker to look the edges up among the times
+_EITHER, _BOTH, _ONLY_FIRST = range(3)  # as in interval_sets.h
 
 
 @dataclass(frozen=True)
@@ -19,17 +21,23 @@ class IntervalSet:
 
     @classmethod
     def union(cls, start_ns: Ints, end_ns: Ints) -> "IntervalSet":
+        if united := _unite_in_c(start_ns, end_ns):
+            return united
         # Which end belongs to which start does not matter to a union, so each is sorted alone.
         lasts = end_ns > start_ns
         starts, ends = start_ns[lasts], end_ns[lasts]
         for times in (starts, ends):
             times.sort(kind="stable")  # they come in long ascending runs, which this merges
+        if united := _unite_in_c(starts, ends):
+            return united
         gaps = np.flatnonzero(starts[1:] > ends[:-1])
         starts, ends = np.append(starts[:1], starts[gaps + 1]), np.append(ends[gaps], ends[-1:])
         return cls(starts, prefix_sums(ends - starts))
 
     @classmethod
     def merge(cls, *parts: "IntervalSet") -> "IntervalSet":
+        if len(parts) == 2 and (merged := _combine_in_c(parts[0], parts[1], _EITHER)):
+            return merged
         none = np.empty(0, np.int64)
         start_ns = np.concatenate([none, *(part.start_ns for part in parts)])
         return cls.union(start_ns, np.concatenate([none, *(part.end_ns for part in parts)]))
@@ -76,9 +84,11 @@ class IntervalSet:
     def inside(self, other: "IntervalSet") -> "IntervalSet":
         if len(other.start_ns) == 1:
             return self._clipped(other.start_ns, other.end_ns)
-        return self._cut_to(other.start_ns, other.end_ns)
+        return _combine_in_c(self, other, _BOTH) or self._cut_to(other.start_ns, other.end_ns)
 
     def outside(self, other: "IntervalSet") -> "IntervalSet":
+        if rest := _combine_in_c(self, other, _ONLY_FIRST):
+            return rest
         limits = np.iinfo(np.int64)
         holes = np.append(limits.min, other.end_ns), np.append(other.start_ns, limits.max)
         return self._cut_to(*holes)
@@ -115,6 +125,24 @@ class IntervalSet:
         into_ns = np.maximum(time_ns - self.start_ns[last], 0)
         before_ns: Ints = np.minimum(self.before_ns[last] + into_ns, self.before_ns[1:][last])
         return before_ns
+
+
+def _unite_in_c(start_ns: Ints, end_ns: Ints) -> IntervalSet | None:
+    """None unless the starts ascend."""
+    return _call_c("unite_ordered", (start_ns, end_ns))
+
+
+def _combine_in_c(first: IntervalSet, second: IntervalSet, how: int) -> IntervalSet | None:
+    columns = first.start_ns, first.before_ns, second.start_ns, second.before_ns
+    return _call_c("combine_sets", columns, how)
+
+
+def _call_c(function: str, columns: tuple[Ints, ...], *options: int) -> IntervalSet | None:
+    """None where numpy has to do it."""
+    if any(each.dtype != np.int64 for each in columns) or not (native := load_extension(SWEEPS)):
+        return None
+    made = getattr(native, function)(*map(np.ascontiguousarray, columns), *options)
+    return IntervalSet(*(np.frombuffer(each, np.int64) for each in made)) if made else None
 
 
 def union_lengths(group: Ints, start_ns: Ints, end_ns: Ints, groups: int) -> Ints:

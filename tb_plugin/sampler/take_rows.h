@@ -1,4 +1,4 @@
-/* Copies chosen rows of a column. take.py holds the contract. */
+/* Copies or marks chosen rows of a column. take.py and blocks.py hold the contracts. */
 
 typedef struct {
     const char *first;
@@ -27,6 +27,20 @@ static inline int copy_items(Column column, size_t item_size, const char *rows, 
 }
 
 static int is_item_size(Py_ssize_t size) { return size == 1 || size == 4 || size == 8; }
+
+/* (numbers as int32, flags) sets the flag of each number. */
+static PyObject *mark_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const uint32_t *numbers;
+    char *flags;
+    Py_ssize_t size, bound;
+    if (!PyArg_ParseTuple(arguments, "y#y#", &numbers, &size, &flags, &bound)) return NULL;
+    size_t at = 0, count = (size_t)size / 4, limit = bound < INT32_MAX ? (size_t)bound : INT32_MAX;
+    Py_BEGIN_ALLOW_THREADS
+    for (; at < count && numbers[at] < limit; at++) flags[numbers[at]] = 1;
+    Py_END_ALLOW_THREADS
+    if (at < count) return PyErr_Format(PyExc_IndexError, "a number lies outside its range");
+    Py_RETURN_NONE;
+}
 
 /* (values, the size of one, rows, the size of one, out) */
 static PyObject *take_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tb_plugin.backend.model.args import FUSED_TENSORS, MESSAGE_BYTES, TENSOR_NAMES
@@ -252,8 +253,11 @@ def _tensors(source: CollectiveEvent) -> list[tuple[int, str]]:
 
 
 def type_of(name: Any) -> str | None:
-    if not isinstance(name, str):
-        return None
+    return _type_named(name) if isinstance(name, str) else None
+
+
+@lru_cache(1024)
+def _type_named(name: str) -> str | None:
     return next((kind for kind, pattern in _TYPES if pattern.search(name)), None)
 
 

@@ -27,10 +27,11 @@ from tb_plugin.backend.analysis.columns import (
     Columns,
     members_of,
     names_match,
+    names_pass,
     processes_of,
 )
 from tb_plugin.backend.analysis.overlap import Device
-from tb_plugin.backend.analysis.steps import STEP_NAME, find_steps
+from tb_plugin.backend.analysis.steps import STEP_NAME, find_profiler_steps
 from tb_plugin.backend.model.collective_types import POINT_TO_POINT
 from tb_plugin.backend.model.communication import (
     BACKEND_CALL,
@@ -40,6 +41,7 @@ from tb_plugin.backend.model.communication import (
 )
 from tb_plugin.backend.model.trace import NO_STRING, OPERATORS, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints
+from tb_plugin.sampler.blocks import gather
 
 _C10D = re.compile(r"^c10d::")
 _GRAPH_LAUNCH = re.compile(r"GraphLaunch")
@@ -75,38 +77,37 @@ class Collectives:
 
 def is_communication(trace: Columns, rows: Ints) -> Bools:
     """Whether each event is a kernel of a collective, or a collective that is timed on the host."""
-    events, names = trace.events, communication_pattern()
-    kind = events.kind[rows]
+    kind = trace.events.kind[rows]
     found: Bools = kind == Kind.HOST_COLLECTIVE
     on_host = np.flatnonzero(is_kind(kind, OPERATORS) & ~found)
-    found[on_host] = _test_names(
-        trace, rows[on_host], lambda n: bool(CPU_COLLECTIVE.match(n)) and not names.is_removed(n)
-    )
+    found[on_host] = _is_host_call(trace, rows[on_host])
     on_gpu = np.flatnonzero(kind == Kind.KERNEL)
-    kernels = rows[on_gpu]
-    found[on_gpu] = _test_names(trace, kernels, names.search)
-    is_asked = events.collective[kernels] != NO_STRING
-    is_asked |= _is_named(trace, events.parent[kernels], C10D_LAYER)
-    found[on_gpu[is_asked]] = _test_names(
+    found[on_gpu] = _is_collective_kernel(trace, rows[on_gpu])
+    return found
+
+
+def _is_host_call(trace: Columns, operators: Ints) -> Bools:
+    names = communication_pattern()
+    return names_pass(
+        trace, operators, lambda n: bool(CPU_COLLECTIVE.match(n)) and not names.is_removed(n)
+    )
+
+
+def _is_collective_kernel(trace: Columns, kernels: Ints) -> Bools:
+    events, names = trace.events, communication_pattern()
+    found = names_pass(trace, kernels, names.search)
+    is_asked = gather(events.collective, kernels) != NO_STRING
+    is_asked |= _is_named(trace, gather(events.parent, kernels), C10D_LAYER)
+    found[is_asked] = names_pass(
         trace, kernels[is_asked], lambda name: names.judge(name) is not False
     )
     return found
 
 
-def _test_names(trace: Columns, rows: Ints, test: Callable[[str], bool]) -> Bools:
-    """Tests each distinct name once."""
-    names = trace.events.name[rows]
-    passes = np.zeros(names.max(initial=0) + 1, bool)
-    passes[names] = True
-    distinct = np.flatnonzero(passes)
-    passes[distinct] = list(map(test, trace.strings(distinct)))
-    return passes[names]
-
-
 def _is_named(trace: Columns, rows: Ints, pattern: re.Pattern[str]) -> Bools:
     """False for NO_ROW."""
     found: Bools = rows != NO_ROW
-    found[found.copy()] = _test_names(trace, rows[found], lambda name: bool(pattern.search(name)))
+    found[found.copy()] = names_match(trace, rows[found], pattern)
     return found
 
 
@@ -114,8 +115,9 @@ def find_communication(trace: Columns, operators: Ints) -> Ints:
     """The rows of the collectives' kernels and host calls, in time order."""
     events = trace.events
     kernels = np.flatnonzero(events.kind == Kind.KERNEL)
-    on_gpu = kernels[is_communication(trace, kernels)]
-    on_host = operators[is_communication(trace, operators)]
+    on_gpu = kernels[_is_collective_kernel(trace, kernels)]
+    is_timed_on_host = gather(events.kind, operators) == Kind.HOST_COLLECTIVE
+    on_host = operators[is_timed_on_host | _is_host_call(trace, operators)]
     # UCC's calls launch kernels when their tensors are on a GPU. The kernels are then the call.
     is_launcher = np.isin(on_host, events.parent[on_gpu])
     is_launcher &= events.kind[on_host] != Kind.HOST_COLLECTIVE
@@ -197,7 +199,7 @@ def _steps_of(trace: Columns, launch: Ints, operators: Ints) -> tuple[Ints, Ints
     marks = operators[names_match(trace, operators, STEP_NAME)]
     launcher, marker = members_of(trace, launch), members_of(trace, marks)
     for member in np.unique(launcher[is_launched]).tolist():
-        steps = find_steps(trace, marks[marker == member])
+        steps = find_profiler_steps(trace, marks[marker == member])
         is_its = is_launched & (launcher == member)
         launch_ns = trace.events.start_ns[launch[is_its]]
         step[is_its], after_step[is_its] = steps.at(launch_ns), steps.last_begun(launch_ns)

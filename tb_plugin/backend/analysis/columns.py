@@ -1,6 +1,7 @@
 """What an analysis needs of a trace, and the questions that several of them ask."""
 
 import re
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,21 +30,30 @@ class Columns(Protocol):
 
 def names_match(trace: Columns, rows: Ints, pattern: re.Pattern[str]) -> Bools:
     """Searches each distinct name once."""
+    return names_pass(trace, rows, lambda name: pattern.search(name) is not None)
+
+
+def names_pass(trace: Columns, rows: Ints, test: Callable[[str], bool]) -> Bools:
+    """Tests each distinct name once."""
     names = gather(trace.events.name, rows)
     matches = mark_used(names, int(names.max(initial=0)) + 1)
     distinct = np.flatnonzero(matches)
-    matches[distinct] = [pattern.search(name) is not None for name in trace.strings(distinct)]
-    return gather(matches, names)
+    matches[distinct] = list(map(test, trace.strings(distinct)))
+    return gather(matches, names) if matches.any() else np.zeros(len(rows), bool)
 
 
 def processes_of(trace: Columns, rows: Ints) -> Ints:
     process_of_thread = np.array([thread.process for thread in trace.threads], np.int32)
-    return process_of_thread[trace.events.thread[rows]]
+    return _of_threads(trace, process_of_thread, rows)
 
 
 def members_of(trace: Columns, rows: Ints) -> Ints:
     member_of_thread = np.array([thread.member for thread in trace.threads], np.int32)
-    return member_of_thread[trace.events.thread[rows]]
+    return _of_threads(trace, member_of_thread, rows)
+
+
+def _of_threads(trace: Columns, values: Ints, rows: Ints) -> Ints:
+    return gather(values, gather(trace.events.thread, rows))
 
 
 def optional(numbers: Ints) -> list[int | None]:

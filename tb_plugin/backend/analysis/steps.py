@@ -96,7 +96,7 @@ class Steps:
 
 def find_steps(trace: Columns, operators: Ints) -> Steps:
     """Each `ProfilerStep#N` among the operators, or else a serving engine's steps."""
-    steps = _profiler_steps(trace, operators)
+    steps = find_profiler_steps(trace, operators)
     return _measured(trace, steps) if len(steps.number) else find_serving_steps(trace, operators)
 
 
@@ -115,7 +115,7 @@ def find_serving_steps(trace: Columns, operators: Ints) -> Steps:
     holds_next[:-1] &= thread[1:] == thread[:-1]
     rows = _in_time_order(trace, rows[~holds_next])
     start_ns, number = events.start_ns[rows], np.arange(len(rows))
-    if len(rows) and len((outer := _profiler_steps(trace, operators)).number):
+    if len(rows) and len((outer := find_profiler_steps(trace, operators)).number):
         number = outer.at(start_ns)
     end_ns = start_ns + events.duration_ns[rows]
     return _measured(trace, Steps.of_windows(number, rows, start_ns, end_ns))
@@ -138,7 +138,8 @@ def find_marked_steps(trace: Columns, marker: str) -> Steps:
     return _measured(trace, steps)
 
 
-def _profiler_steps(trace: Columns, operators: Ints) -> Steps:
+def find_profiler_steps(trace: Columns, operators: Ints) -> Steps:
+    """Each `ProfilerStep#N`, with only its window on the host."""
     events = trace.events
     rows = _in_time_order(trace, operators[names_match(trace, operators, STEP_NAME)])
     numbers = [int(name.partition("#")[2]) for name in trace.strings(events.name[rows])]
