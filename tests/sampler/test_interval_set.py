@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tb_plugin.sampler.interval_set import IntervalSet
+from tests.reading import extensions
+
+SPANS = st.lists(st.tuples(st.integers(-20, 20), st.integers(-1, 9)), max_size=8)
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -26,3 +31,27 @@ def test_the_part_inside_one_window_covers_the_moments_that_both_do():
         found, expected = whole.inside(window), IntervalSet.union(both, both + 1)
         assert found.start_ns.tolist() == expected.start_ns.tolist()
         assert found.end_ns.tolist() == expected.end_ns.tolist()
+
+
+@pytest.mark.parametrize("native", [True, False], ids=["c", "python"])
+@given(first=SPANS, second=SPANS, is_ordered=st.booleans())
+def test_sets_of_intervals_equal_sets_of_their_moments(native, first, second, is_ordered):
+    def union(spans):
+        start, length = np.array(sorted(spans) if is_ordered else spans, np.int64).reshape(-1, 2).T
+        return IntervalSet.union(start, start + length)
+
+    def moments(intervals):
+        assert (intervals.length_ns > 0).all()
+        assert (intervals.start_ns[1:] > intervals.end_ns[:-1]).all()
+        return {
+            at
+            for edges in zip(intervals.start_ns, intervals.end_ns, strict=True)
+            for at in range(*edges)
+        }
+
+    a, b = ({at + n for at, length in spans for n in range(length)} for spans in (first, second))
+    with extensions(native):
+        of_a, of_b = union(first), union(second)
+        assert (moments(of_a), moments(of_b)) == (a, b)
+        assert moments(IntervalSet.merge(of_a, of_b)) == a | b
+        assert [moments(part) for part in of_a.split_by(of_b)] == [a & b, a - b]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.blocks import gather, mark_used
 from tb_plugin.sampler.take import take
 
 TYPES = [bool, np.uint8, np.int16, np.int32, np.int64, np.float64]
@@ -24,3 +24,10 @@ def test_gathering_equals_indexing(row_type, count):
 def test_a_row_outside_the_column_is_an_error(length, row):
     with pytest.raises(IndexError):
         take(np.zeros(length), np.full(3000, row))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_numbers_in_use_are_marked(dtype):
+    assert mark_used(np.array([3, 0, 3], dtype), 5).tolist() == [True, False, False, True, False]
+    with pytest.raises(IndexError):
+        mark_used(np.array([5], dtype), 5)

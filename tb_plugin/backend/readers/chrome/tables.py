@@ -1,6 +1,7 @@
 """Splits one chunk's rows into tables by their phases, on the chunk's thread."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def split_by_phase(
 
     A rare arg has a column only if some row has it. Rows that fit no table go to `notices`.
     """
-    fields = row_dtype(arg_columns).fields or {}
+    fields: Mapping[str, Any] = row_dtype(arg_columns).fields or {}
 
     def table(is_chosen: bytes, names: Iterable[str]) -> Columns:
         wanted = {name: fields[name] for name in names}
