@@ -87,4 +87,5 @@ def _begins_with_backlog(events: Events) -> Bools:
         is_caused = causes_of(events, rows) != NO_ROW
         np.minimum.at(first_caused_ns, stream, np.where(is_caused, start_ns, never_ns))
         np.maximum.at(last_uncaused_ns, stream[~is_caused], start_ns[~is_caused])
-    return np.logical_and(first_caused_ns != never_ns, last_uncaused_ns <= first_caused_ns)
+    has_backlog: Bools = (first_caused_ns != never_ns) & (last_uncaused_ns <= first_caused_ns)
+    return has_backlog
