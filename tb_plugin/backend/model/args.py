@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tb_plugin.sampler.arrays import Floats, Ints
+from tb_plugin.sampler.take import take
 
 ABSENT = -(2**63)
 
@@ -65,17 +66,26 @@ class PickedArgs:
         """NaN where an event has no such number."""
         if arg.is_integer:
             return np.where(self.integers[arg] == ABSENT, np.nan, self.integers[arg])
-        code, values = self.coded[arg]
-        numbers = [value if type(value) in (int, float) else np.nan for value in values]
-        return np.array(numbers, np.float64)[code]
+        return take(self._numbers(arg), self.coded[arg].code)
 
     def blocks_per_sm(self) -> Floats:
-        given = self.floats(BLOCKS_PER_SM)
-        return np.where((given >= 0) & (given < 2**63), given, np.nan)
+        return take(self._blocks_per_sm(), self.coded[BLOCKS_PER_SM].code)
 
     def occupancy_pct(self) -> Floats:
         """Needs BLOCKS_PER_SM too. Kineto writes 0 where it has no estimate, as for kernels with
         much shared memory, and only a kernel of very few blocks can truly round to that."""
-        given_pct = self.floats(OCCUPANCY_PCT)
-        is_estimated = (given_pct > 0) | ((given_pct == 0) & (self.blocks_per_sm() < 0.5))
-        return np.where(is_estimated & (given_pct <= 100), given_pct, np.nan)
+        given_pct = self._numbers(OCCUPANCY_PCT)
+        given_pct = np.where((given_pct >= 0) & (given_pct <= 100), given_pct, np.nan)
+        pct = take(given_pct, self.coded[OCCUPANCY_PCT].code)
+        has_few_blocks = take(self._blocks_per_sm() < 0.5, self.coded[BLOCKS_PER_SM].code)
+        pct[(pct == 0) & ~has_few_blocks] = np.nan
+        return pct
+
+    def _blocks_per_sm(self) -> Floats:
+        given = self._numbers(BLOCKS_PER_SM)
+        return np.where((given >= 0) & (given < 2**63), given, np.nan)
+
+    def _numbers(self, arg: Arg) -> Floats:
+        """For each of a coded arg's values."""
+        values = self.coded[arg].values
+        return np.array([each if type(each) in (int, float) else np.nan for each in values], float)

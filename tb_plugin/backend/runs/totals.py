@@ -9,15 +9,15 @@ import numpy as np
 from tb_plugin.backend.analysis.call_stacks import call_stacks, caller_of
 from tb_plugin.backend.analysis.call_totals import GroupedCalls, LaunchedWork, total_calls
 from tb_plugin.backend.analysis.collectives import is_communication
+from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.analysis.graph_replays import GraphReplays, WorkSource, find_replays
 from tb_plugin.backend.analysis.grouping import (
     Cells,
     Groups,
     Tally,
-    first_rows,
     group_by,
     names_of,
-    number_keys,
+    number_distinct,
     operator_names,
     ratio,
     recoded,
@@ -28,7 +28,7 @@ from tb_plugin.backend.model import args
 from tb_plugin.backend.model.args import ABSENT, Coded, PickedArgs
 from tb_plugin.backend.model.operator_inputs import TOO_LONG, format_shapes
 from tb_plugin.backend.model.tensor_cores import uses_tensor_cores
-from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, Kind, is_kind, rows_of_kind
+from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, Kind, rows_of_kind
 from tb_plugin.backend.runs.name_filter import NameFilter
 from tb_plugin.backend.runs.scope import Scope, has_gpu_work
 from tb_plugin.backend.store.trace import StoredTrace
@@ -39,11 +39,13 @@ from tb_plugin.sampler.arrays import (
     Floats,
     Ints,
     argmax_by,
+    float_sum_by,
     group_offsets,
     sum_by,
 )
 from tb_plugin.sampler.blocks import fill_blocks, gather
 from tb_plugin.sampler.forest import Forest, positions_in
+from tb_plugin.sampler.take import take
 
 Describe = Callable[[StoredTrace, Ints], Sequence[Coded]]  # a column for each key after the name
 Holds = Callable[[Events, Ints], Bools]  # which of some rows count
@@ -208,8 +210,9 @@ class WorkFilter(NamedTuple):
         for scope in self.scopes:
             trace = scope.trace.open()
             events = trace.events
-            rows = np.flatnonzero(is_kind(events.kind, kinds))
-            rows = rows[scope.holds(events, rows)]
+            rows = find_events(trace, kinds, dtype=np.int32)
+            if not scope.is_whole:
+                rows = rows[scope.holds(events, rows)]
             if self.name:
                 rows = rows[self.name.takes(names_of(trace, rows))]
             if self.operator:
@@ -222,7 +225,7 @@ class WorkFilter(NamedTuple):
                         )
                         is_within |= np.isin(rows, calls.work[is_wanted[calls.call]])
                 rows = rows[is_within]
-            yield scope, trace, rows, events.duration_ns[rows]
+            yield scope, trace, rows, take(events.duration_ns, rows)
 
 
 def _are_within(trace: StoredTrace, operators: Ints, wanted: NameFilter) -> Bools:
@@ -237,35 +240,56 @@ def _are_within(trace: StoredTrace, operators: Ints, wanted: NameFilter) -> Bool
 
 def total_kernels(work: WorkFilter, by_launch: bool) -> Cells:
     """A row for each name, or with `by_launch` for each name, operator and configuration."""
-    tally, none = Tally(), np.empty(0, np.int64)
-    keys, durations_ns, delays_ns = list[Ints]([none]), list[Ints]([none]), list[Ints]([none])
-    launch_keys, launch_args = (_LAUNCH_KEYS, _LAUNCH_ARGS) if by_launch else ((), ())
+    tally, keys, durations_ns, delays_ns = Tally(), list[Ints](), list[Ints](), list[Ints]()
     for scope, trace, rows, duration_ns in work.find(Kind.KERNEL):
-        with ThreadPoolExecutor(1) as aside:
-            picking = aside.submit(trace.pick_args, rows, *_RATE_ARGS, *launch_args)
-            is_collective, names = is_communication(trace, rows), names_of(trace, rows)
-            delays_ns.append(_launch_delays_ns(trace.events, rows))
-        picked = picking.result()
-        sums: dict[str, Array] = {"total_ns": duration_ns, "collectives": is_collective}
-        rates = {"blocks_per_sm": picked.blocks_per_sm(), "occupancy_pct": picked.occupancy_pct()}
-        for name, values in rates.items():
-            sums[f"{name} weight"] = weight_ns = duration_ns * np.isfinite(values)
-            sums[name] = np.nan_to_num(values) * weight_ns
-        launches = _describe_launches(scope, trace, rows, picked) if by_launch else []
-        groups = group_by(names, *launches)
-        keys.append(tally.add(scope.trace.file, trace.events, rows, groups, duration_ns, sums))
+        keys.append(_add_kernels(tally, scope, trace, rows, duration_ns, by_launch))
         durations_ns.append(duration_ns)
-    key, duration_ns, delay_ns = map(np.concatenate, (keys, durations_ns, delays_ns))
+        delays_ns.append(_launch_delays_ns(trace.events, rows))
+    key, duration_ns, delay_ns = map(_joined, (keys, durations_ns, delays_ns))
+    launch_keys = _LAUNCH_KEYS if by_launch else ()
     cells, has_delay = _time_cells(tally, "name", *launch_keys), delay_ns != ABSENT
     with ThreadPoolExecutor(1) as aside:
         sorting = aside.submit(_percentiles, key, duration_ns, len(tally), [*_PERCENTILES.values()])
-        [median_delay_ns] = _percentiles(key[has_delay], delay_ns[has_delay], len(tally), [50])
+        launched = slice(None) if has_delay.all() else has_delay
+        [median_delay_ns] = _percentiles(key[launched], delay_ns[launched], len(tally), [50])
     cells.update(zip(_PERCENTILES, sorting.result(), strict=True), launch_delay_ns=median_delay_ns)
     cells["tensor_cores"] = [uses_tensor_cores(name) for name in cells["name"]]
     cells["communication"] = (tally["collectives"] > 0).tolist()
     for name in ("blocks_per_sm", "occupancy_pct"):
         cells[name] = ratio(tally[name], tally[f"{name} weight"])
     return cells
+
+
+def _add_kernels(
+    tally: Tally, scope: Scope, trace: StoredTrace, rows: Ints, duration_ns: Ints, by_launch: bool
+) -> Ints:
+    """Returns each kernel's key. Each column is summed as it is made, so that few are in memory."""
+    picked = trace.pick_args(rows, *_RATE_ARGS, *(_LAUNCH_ARGS if by_launch else ()))
+    names = names_of(trace, rows)
+    launches = _describe_launches(scope, trace, rows, picked) if by_launch else []
+    group, keys = group_by(names, *launches, out=names.code)
+    del launches
+    sums: dict[str, Array] = {
+        "calls": np.bincount(group, minlength=len(keys)),
+        "total_ns": float_sum_by(group, duration_ns, len(keys)),
+        "collectives": np.bincount(group[is_communication(trace, rows)], minlength=len(keys)),
+    }
+    rates = {"blocks_per_sm": picked.blocks_per_sm, "occupancy_pct": picked.occupancy_pct}
+    for name, read in rates.items():
+        values = read()
+        is_unknown = np.isnan(values)
+        unknown_ns = float_sum_by(group[is_unknown], duration_ns[is_unknown], len(keys))
+        values[is_unknown] = 0
+        values *= duration_ns
+        sums[name] = float_sum_by(group, values, len(keys))
+        sums[f"{name} weight"] = sums["total_ns"] - unknown_ns
+    slowest, each = argmax_by(group, duration_ns, len(keys)), Groups(np.arange(len(keys)), keys)
+    key = tally.add(scope.trace.file, trace.events, rows[slowest], each, duration_ns[slowest], sums)
+    return take(key.astype(np.int32), group)
+
+
+def _joined(parts: list[Ints]) -> Ints:
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int32), *parts])
 
 
 def total_copies(work: WorkFilter) -> Cells:
@@ -325,11 +349,11 @@ def _time_cells(tally: Tally, *keys: str) -> Cells:
 def _describe_launches(
     scope: Scope, trace: StoredTrace, rows: Ints, picked: PickedArgs
 ) -> list[Coded]:
-    code, names = np.zeros(len(rows), np.int64), list[str | None]()
+    code, names = np.zeros(len(rows), np.int32), list[str | None]()
     for source in _replays_of(scope, trace).sources(trace, rows):
         found = operator_names(source.trace, source.operator)
         code[source.at], names = len(names) + found.code, names + found.values
-    columns = [recoded(Coded(code, names), lambda name: name)]
+    columns = [recoded(Coded(code, names), lambda name: name, in_place=True)]
     for arg in (args.GRID, args.BLOCK):
         columns.append(recoded(picked.coded[arg], lambda dims: ", ".join(map(str, _as_list(dims)))))
     for arg in (args.REGISTERS, args.SHARED_MEMORY_BYTES):
@@ -339,27 +363,41 @@ def _describe_launches(
 
 def _coded_integers(integers: Ints) -> Coded:
     is_known = integers != ABSENT
-    code = np.zeros(len(integers), np.int32)
-    known = integers[is_known]
-    number, count = number_keys(known)
-    code[is_known] = number + 1
-    return Coded(code, [None, *known[first_rows(number, count)].tolist()])
+    low = int(integers.min(where=is_known, initial=0)) - 1
+    if (bound := int(integers.max(initial=0)) - low + 1) < 2**31:
+        code = fill_blocks(lambda at: np.maximum(integers[at], low) - low, len(integers), np.int32)
+        code, distinct = number_distinct(code, bound, out=code)
+        distinct = distinct + low
+    else:
+        code, distinct = number_distinct(integers)
+    if is_known.all():
+        code += 1
+        return Coded(code, [None, *distinct.tolist()])
+    return Coded(code, [None, *distinct[1:].tolist()])
 
 
 def _launch_delays_ns(events: Events, rows: Ints) -> Ints:
     """From the end of each launch call, or ABSENT. It is 0 for a kernel that starts earlier."""
-    launch = events.launch[rows]
-    delay_ns = events.start_ns[rows] - events.start_ns[launch] - events.duration_ns[launch]
-    return np.where(launch == NO_ROW, ABSENT, np.maximum(delay_ns, 0))
+
+    def delays_ns(block: slice) -> Ints:
+        launch = take(events.launch, rows[block])
+        returned_ns = take(events.start_ns, launch) + take(events.duration_ns, launch)
+        delay_ns = take(events.start_ns, rows[block]) - returned_ns
+        return np.where(launch == NO_ROW, ABSENT, np.maximum(delay_ns, 0))
+
+    return fill_blocks(delays_ns, len(rows), np.int64)
 
 
 def _percentiles(key: Ints, values: Ints, keys: int, percents: Sequence[int]) -> Floats:
     """Equals `np.percentile` of each key's values, with a row for each percent."""
-    ordered = np.append(_sorted_by_key(key, values, keys), 0)
+    ordered = _sorted_by_key(key, values, keys) if len(key) else np.zeros(1, np.int64)
     offsets = group_offsets(key, keys)
     counts = np.diff(offsets)
     place = np.outer(percents, np.maximum(counts - 1, 0)) / 100
-    below, above = (ordered[offsets[:-1] + to(place).astype(int)] for to in (np.floor, np.ceil))
+    below, above = (
+        ordered.take(offsets[:-1] + to(place).astype(int), mode="clip")
+        for to in (np.floor, np.ceil)
+    )
     return np.where(counts > 0, below + (above - below) * (place % 1), np.nan).round()
 
 
@@ -368,7 +406,8 @@ def _sorted_by_key(key: Ints, values: Ints, keys: int) -> Ints:
     bits = int(values.max(initial=0)).bit_length()
     if keys << bits >= 2**63:
         return values[np.lexsort((values, key))]
-    packed: Ints = key << bits | values
+    packed: Ints = np.left_shift(key, bits, dtype=np.int64)
+    packed |= values
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
