@@ -16,10 +16,14 @@ import { explainBadRequest, SCOPE_KEYS, ScopeBar, scopeParameters } from "./scop
 /** @import {TableOptions} from "../widgets/table.js" */
 /** @import {RangeRule} from "./range.js" */
 
+/** @typedef {[view: string, parameters?: Parameters]} TableRequest */
+
 /**
  * @typedef {object} PageSpec
  * @property {string} notesView the view whose notes are shown at the top of the page
  * @property {(TableOptions | Chart)[]} sections
+ * @property {(context: Context) => TableRequest[]} [firstTables] what its first sections will ask
+ *   for. These are sent at once, and the first of them also gives the notes.
  * @property {boolean} [isPerTrace] about the chosen trace, and not the whole run
  * @property {boolean} [isPerJob] about the chosen trace alone, if the run's others are other jobs
  * @property {boolean} [isScoped] can be narrowed to a step or a range
@@ -54,6 +58,8 @@ export class Page {
   /** @type {Promise<void> | null} */
   #controlsMade = null;
   #tracesShown = "";
+  /** The replies to `firstTables`, by query, while the page loads. @type {Map<string, Promise<TableReply>>} */
+  #sentAhead = new Map();
   #isLoading = false;
   #scrollPx = 0;
   /** The name of the control that had the focus when the page was closed. */
@@ -142,6 +148,7 @@ export class Page {
       if (this.#before) this.root.scrollTop ||= this.#before.#scrollPx;
       this.#before = null;
     } finally {
+      this.#sentAhead.clear();
       this.#isLoading = false;
       this.root.ariaBusy = "false";
     }
@@ -166,10 +173,10 @@ export class Page {
     const { run, trace, parameters } = this.#context;
     const isOwnJob = Boolean(this.#spec.isPerJob && trace && isJobOfItsOwn(run, trace));
     if (this.#spec.isPerJob) parameters.trace = isOwnJob && trace ? trace.id : "";
-    const [notesView] = await Promise.all([
-      this.#table(this.#spec.notesView, { limit: 0 }),
-      this.#scopeBar?.load(),
-    ]);
+    const first = this.#spec.firstTables?.(this.#context) ?? [];
+    for (const request of first) this.#sendAhead(...request);
+    const [view, ofNotes] = first[0] ?? [this.#spec.notesView, { limit: 0 }];
+    const [notesView] = await Promise.all([this.#table(view, ofNotes), this.#scopeBar?.load()]);
     if (!notesView) return;
     const { pending, notes, errors } = notesView;
     const traces = parameters.trace ? 1 : run.traces.length;
@@ -198,6 +205,16 @@ export class Page {
     }
   }
 
+  /** @param {string} view @param {Parameters} [parameters] */
+  #sendAhead(view, parameters) {
+    const query = { view, ...this.#context.parameters, ...parameters };
+    const key = JSON.stringify(query);
+    if (this.#sentAhead.has(key)) return;
+    const reply = get("table", query, this.#closed.signal);
+    reply.catch(() => {}); // `#table` reports it
+    this.#sentAhead.set(key, reply);
+  }
+
   /**
    * @param {string} view @param {Parameters} [parameters]
    * @param {AbortSignal} [replaced] a later request has taken this one's place
@@ -206,7 +223,8 @@ export class Page {
   async #table(view, parameters, replaced) {
     const signal = AbortSignal.any([this.#closed.signal, ...(replaced ? [replaced] : [])]);
     try {
-      return await get("table", { view, ...this.#context.parameters, ...parameters }, signal);
+      const query = { view, ...this.#context.parameters, ...parameters };
+      return await (this.#sentAhead.get(JSON.stringify(query)) ?? get("table", query, signal));
     } catch (error) {
       if (replaced?.aborted) return null;
       const isBadRequest = error instanceof BadRequest;

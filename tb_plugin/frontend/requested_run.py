@@ -48,11 +48,11 @@ def load_run(
     # As the files are now: a changed one must go to an indexer, and not be indexed here.
     entries = [catalog.entry(trace_id) or entries[0]] if trace_id else _unmerged(catalog, entries)
     is_awaited = trace_id and not catalog.open(entries[0])
-    catalog.index_in_background(entries)
+    statuses = catalog.index_in_background(entries)
     ready, traces, errors = [], [], []
     cache = catalog.cache.knowing({entry.file.path: entry.key for entry in entries})
     for entry in entries:
-        if error := catalog.status(entry).error:
+        if error := statuses[entry.id].error:
             errors.append(error)
         elif (facts := entry.facts) and not is_awaited and (trace_id or not entry.is_merged):
             traces.append(RunTrace(entry.name, entry.file.path, facts, cache))

@@ -29,6 +29,10 @@ async function deviceTable(context) {
 /** @type {PageSpec} */
 export const OVERVIEW = {
   notesView: "overview",
+  firstTables: ({ trace }) => {
+    const of = { trace: trace?.id ?? "" };
+    return [["overview"], ["overview", of], ["devices", of], ["summary", of], ["step-chart", of]];
+  },
   isPerJob: true,
   isScoped: true,
   urlKeys: ["trace"],

@@ -176,21 +176,25 @@ class Catalog:
         is_ready = entry.facts and has_index and not job
         return IndexStatus("ready", 1.0) if is_ready else IndexStatus("unindexed", 0.0)
 
-    def index_in_background(self, entries: Sequence[CatalogEntry]) -> None:
-        """Queues the unindexed entries. One that was evicted is queued only once, and only if
-        there is room: otherwise traces that do not fit together would evict each other for ever.
+    def index_in_background(self, entries: Sequence[CatalogEntry]) -> dict[str, IndexStatus]:
+        """Queues the unindexed entries, and returns the status of each entry by its id.
+
+        One that was evicted is queued only once, and only if there is room: otherwise traces that
+        do not fit together would evict each other for ever.
         """
+        statuses = {entry.id: self.status(entry) for entry in entries}
         now_ns, has_room = time.time_ns(), functools.cache(self.cache.has_room)
         queued = [
             entry
             for entry in entries
-            if self.status(entry).state == "unindexed"
+            if statuses[entry.id].state == "unindexed"
             and abs(now_ns - entry.file.stamp.mtime_ns) > _SETTLED_AFTER_S * 1e9
             and (entry.facts is None or (not entry.was_queued and has_room()))
         ]
         for entry in queued:
             entry.was_queued = True
         self._indexer.enqueue((entry.file.path, entry.key) for entry in queued)
+        return statuses | {entry.id: self.status(entry) for entry in queued}
 
     def open(self, entry: CatalogEntry) -> StoredTrace | None:
         """The index; or None, having moved the trace to the front of the queue."""

@@ -168,7 +168,7 @@ class Cache:
         return os.access(self._summary_path(key), os.R_OK)
 
     def has(self, key: str) -> bool:
-        return os.access(self._index_path(key), os.R_OK)
+        return os.access(f"{self.folder}{os.sep}{key}.index", os.R_OK)  # a Path takes far longer
 
     def discard(self, key: str) -> None:
         for path in (self._index_path(key), self._summary_path(key)):

@@ -10,7 +10,7 @@ from tb_plugin.backend.files.discovery import printable
 from tb_plugin.backend.files.location import AnyPath, failures
 from tb_plugin.backend.indexing.catalog import Catalog, CatalogEntry
 from tb_plugin.backend.indexing.view_process import ViewProcess, ViewProcessError
-from tb_plugin.backend.model.errors import TraceError
+from tb_plugin.backend.model.errors import IndexStatus, TraceError
 from tb_plugin.backend.runs.job import find_jobs
 from tb_plugin.backend.runs.roles import find_roles
 from tb_plugin.backend.runs.run import Run, RunTrace
@@ -25,6 +25,7 @@ _FIRST_VIEWS = {"nccl_tests": "collectives"}
 _MAX_FAILURES_SHOWN = 3
 # The view process reads the summaries of a larger run, whose views then find them in its memory.
 _MAX_TRACES_READ_HERE = 32
+_Statuses = Mapping[str, IndexStatus]  # by id: those that this request has looked up already
 _Standings = dict[AnyPath, Mapping[str, int | str]]
 
 
@@ -33,12 +34,12 @@ def serve_runs(catalog: Catalog, views: ViewProcess, _: Request) -> Response:
     has_scanned = catalog.has_scanned  # first, so that the rest is at least as new
     runs = catalog.runs()
     # Nothing is indexed until someone opens the tab.
-    catalog.index_in_background([entry for run in runs.values() for entry in run])
+    seen = catalog.index_in_background([entry for run in runs.values() for entry in run])
     if any(entry.is_merged for run in runs.values() for entry in run):
         runs = catalog.runs()  # its ranks may have come to light just now
     return json_reply(
         {
-            "runs": [_describe(catalog, views, name, run) for name, run in runs.items()],
+            "runs": [_describe(catalog, views, name, run, seen) for name, run in runs.items()],
             "scanning": not has_scanned,
             "logdirs": [printable(logdir.path) for logdir in catalog.logdirs],
             "notices": [printable(notice) for notice in speed_notices() + scan_failures(catalog)],
@@ -49,7 +50,7 @@ def serve_runs(catalog: Catalog, views: ViewProcess, _: Request) -> Response:
 def prepare_runs(catalog: Catalog, views: ViewProcess) -> None:
     """Works out the jobs of the runs that are indexed, which the first listing would wait for."""
     for name, run in catalog.runs().items():
-        _traces(catalog, views, name, run)
+        _traces(catalog, views, name, run, {})
 
 
 def scan_failures(catalog: Catalog) -> list[str]:
@@ -62,9 +63,9 @@ def scan_failures(catalog: Catalog) -> list[str]:
 
 
 def _describe(
-    catalog: Catalog, views: ViewProcess, name: str, run: list[CatalogEntry]
+    catalog: Catalog, views: ViewProcess, name: str, run: list[CatalogEntry], seen: _Statuses
 ) -> dict[str, Any]:
-    described: dict[str, Any] = {"name": name, "traces": _traces(catalog, views, name, run)}
+    described: dict[str, Any] = {"name": name, "traces": _traces(catalog, views, name, run, seen)}
     place = catalog.places.get(name)
     if not run and place:
         held = next(iter(side_formats_in(place.folder)), "plan")
@@ -73,11 +74,11 @@ def _describe(
 
 
 def _traces(
-    catalog: Catalog, views: ViewProcess, name: str, run: list[CatalogEntry]
+    catalog: Catalog, views: ViewProcess, name: str, run: list[CatalogEntry], seen: _Statuses
 ) -> list[dict[str, Any]]:
     """By rank, with the files that are no rank last."""
     traces, spans = [], Counter[str]()
-    statuses = [catalog.status(entry) for entry in run]
+    statuses = [seen.get(entry.id) or catalog.status(entry) for entry in run]
     standings = _standings(catalog, views, name, run)
     for entry, status in zip(run, statuses, strict=True):
         known = entry.facts or entry.file.identity
