@@ -18,10 +18,12 @@ import { TraceView } from "./trace.js";
  * @typedef {object} View
  * @property {HTMLElement} root
  * @property {() => void} close
+ * @property {boolean} [followsIndexing] so it does not need the list of runs for that
  * @property {(run: Run, isForced: boolean, runs: Run[]) => void} [update]
  */
 
 const POLL_MS = 2000;
+const QUICK_POLL_MS = 250;
 
 export class App {
   #toolbar = new Toolbar();
@@ -60,17 +62,21 @@ export class App {
   /** @param {Promise<RunsReply>} firstRuns */
   async #poll(firstRuns) {
     await this.#refresh(false, firstRuns);
-    for (let isDue = true; ; ) {
-      await sleep(isDue && !this.#isAwaiting() ? POLL_MS : POLL_MS / 8);
-      isDue = isOnScreen() || !this.#known;
-      if (isDue) await this.#refresh();
+    for (let waitedMs = 0; ; ) {
+      await sleep(QUICK_POLL_MS);
+      waitedMs += QUICK_POLL_MS;
+      const isDue = waitedMs >= POLL_MS || this.#isAwaiting();
+      if (!isDue || (this.#known && !isOnScreen())) continue;
+      await this.#refresh();
+      waitedMs = 0;
     }
   }
 
   /** Whether the view is waiting for the logdir scan or for its trace's index. */
   #isAwaiting() {
     const { trace } = locate(this.#known?.runs ?? []);
-    return this.#known?.scanning || trace?.state === "indexing" || trace?.state === "unindexed";
+    const isUnready = trace?.state === "indexing" || trace?.state === "unindexed";
+    return this.#known?.scanning || (isUnready && !this.#view?.followsIndexing);
   }
 
   async #refresh(isForced = false, request = get("runs", {})) {

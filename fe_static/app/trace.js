@@ -9,8 +9,8 @@ import { listWarnings } from "../widgets/notes.js";
 /** @import {IndexStatus, Run, TimelineTarget, TraceEntry} from "../base/types.js" */
 /** @import {TracksAndSteps} from "../timeline/replies.js" */
 
-const WAIT_MS = 250; // the server holds each request this long, unless the index is ready sooner
-const POLL_MS = 25;
+const WAIT_MS = 500; // the server holds each request this long, unless the index is ready sooner
+const POLL_MS = 10;
 
 export class TraceView {
   root = element("div", { className: "trace" });
@@ -37,6 +37,11 @@ export class TraceView {
     this.#load(false);
   }
 
+  /** While it waits for the index, it asks for the progress itself. */
+  get followsIndexing() {
+    return !this.#timeline && !this.#hasFailed;
+  }
+
   /** @param {Run} run @param {boolean} isForced by TensorBoard's reload button */
   update(run, isForced) {
     this.#run = run;
@@ -57,7 +62,8 @@ export class TraceView {
     this.#hasFailed = false;
     this.#loading = new AbortController();
     const { signal } = this.#loading;
-    const parameters = { trace: this.#trace.id, wait_ms: WAIT_MS, ...(isRetry && { retry: 1 }) };
+    const wanted = { trace: this.#trace.id, with_counters: 1, wait_ms: WAIT_MS };
+    const parameters = { ...wanted, ...(isRetry && { retry: 1 }) };
     const onWait = this.#showProgress.bind(this);
     if (this.#trace.state === "indexing" && !this.root.hasChildNodes()) onWait(this.#trace);
     try {

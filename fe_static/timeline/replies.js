@@ -10,8 +10,9 @@
  * `tracks` also gives the steps, in time order. A stream's track has a `role`, such as "compute"
  * or "communication (mesh_tp)": show it after the name, and let the filter match it.
  * @typedef {Record<"number" | "id" | "start_ns" | "end_ns", number>} Step
- * @typedef {TracksReply & {rank: number | null, steps: Step[], exported_ns: number[] | null}} TracksAndSteps
+ * @typedef {TracksReply & {rank: number | null, steps: Step[], exported_ns: number[] | null, counters?: DerivedTrack[]}} TracksAndSteps
  *   `exported_ns` is the window that an export was cut from. Outside it, most events are missing.
+ *   With `with_counters=1` it has the tracks of `counters` too, if they are worked out already.
  */
 
 /**

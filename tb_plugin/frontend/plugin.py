@@ -4,15 +4,17 @@ import os
 import re
 import threading
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tensorboard.plugins import base_plugin
+from werkzeug import Request, Response
 
 from tb_plugin.backend.files.location import AnyPath, locate
 from tb_plugin.backend.files.remote.path import RemotePath
-from tb_plugin.backend.indexing.catalog import Catalog, Logdir
+from tb_plugin.backend.indexing.catalog import Catalog, CatalogEntry, Logdir
 from tb_plugin.backend.indexing.view_process import ViewProcess
 from tb_plugin.backend.model.errors import without_secrets
 from tb_plugin.backend.store.cache import Cache
@@ -23,7 +25,7 @@ from tb_plugin.frontend.routes.activity import serve_activity
 from tb_plugin.frontend.routes.execution_trace import ExecutionTraceRoutes
 from tb_plugin.frontend.routes.runs import prepare_runs, scan_failures, serve_runs
 from tb_plugin.frontend.routes.sql import sql_handlers
-from tb_plugin.frontend.routes.static import ENTRY_ROUTE, static_routes
+from tb_plugin.frontend.routes.static import ENTRY_ROUTE, static_handlers
 from tb_plugin.frontend.routes.tables import TableRoute
 from tb_plugin.frontend.routes.timeline import timeline_handlers
 from tb_plugin.sampler.blocks import usable_cores
@@ -49,11 +51,13 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         survive_cuts()
         self._catalog = Catalog(logdirs, Cache(flag("profiler_cache_dir")), max_indexers)
         self._views = ViewProcess(self._catalog.wait_for_index)
+        self._handlers = self._list_handlers()
 
     def warm_up(self) -> None:
-        """In the background, starts the subprocesses and finds the jobs of the indexed runs.
+        """In the background, does what the tab's first requests would wait for.
 
-        Each takes longer than the tab takes to load. Nothing is indexed until the tab is opened.
+        It starts the subprocesses, finds the jobs of the indexed runs, and opens the index that the
+        tab shows first. Nothing is indexed until the tab is opened.
         """
 
         def start() -> None:
@@ -63,7 +67,11 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
                 self._catalog.start_an_indexer()
             if entries:
                 self._views.start()
+                self._rehearse(ENTRY_ROUTE)
                 prepare_runs(self._catalog, self._views)
+            if (first := self._first_trace()) and self._catalog.status(first).state == "ready":
+                self._rehearse("/tracks", trace=first.id, with_counters=1)
+                self._rehearse("/contents", run=first.run, trace=first.id)
 
         threading.Thread(target=start, daemon=True).start()
 
@@ -75,20 +83,39 @@ class ProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         )
 
     def get_plugin_apps(self) -> dict[str, Application]:
+        handlers = self._handlers | {ENTRY_ROUTE: self._serve_entry}
+        return {route: application(handler) for route, handler in handlers.items()}
+
+    def frontend_metadata(self) -> Any:
+        return base_plugin.FrontendMetadata(es_module_path=ENTRY_ROUTE, tab_name="Profiler")
+
+    def _list_handlers(self) -> dict[str, Handler]:
         catalog, views = self._catalog, self._views
         execution_traces, pacer = ExecutionTraceRoutes(catalog), Pacer(views.cpu_time_s)
-        handlers: dict[str, Handler] = {
+        return {
             "/runs": partial(serve_runs, catalog, views),
             "/activity": partial(serve_activity, views),
             "/table": TableRoute(catalog, views, execution_traces.preparers(), pacer).serve,
             **timeline_handlers(catalog, views, pacer),
             **execution_traces.handlers(),
             **sql_handlers(catalog),
+            **static_handlers(),
         }
-        return {route: application(each) for route, each in handlers.items()} | static_routes()
 
-    def frontend_metadata(self) -> Any:
-        return base_plugin.FrontendMetadata(es_module_path=ENTRY_ROUTE, tab_name="Profiler")
+    def _serve_entry(self, request: Request) -> Response:
+        """The first sign that someone has opened the tab, so indexing starts here."""
+        if first := self._first_trace():
+            self._catalog.index_in_background([first])
+        return self._handlers[ENTRY_ROUTE](request)
+
+    def _first_trace(self) -> CatalogEntry | None:
+        """The one that the tab is likely to show, if its URL names none."""
+        return next((run[0] for run in self._catalog.runs().values() if run), None)
+
+    def _rehearse(self, route: str, **parameters: object) -> None:
+        """Answers a request for nobody, which leaves what it needs in memory."""
+        with suppress(Exception):  # the tab's own request will report it
+            self._handlers[route](Request.from_values(query_string=parameters))
 
 
 def _absolute(path: AnyPath) -> AnyPath:

@@ -16,10 +16,11 @@ from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
 from tb_plugin.backend.store.demand import taking_a_turn
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.backend.timeline.counters import DERIVED_COUNTERS
 from tb_plugin.backend.timeline.overlap import shown_devices
 from tb_plugin.backend.timeline.selection import TrackPart, TrackSelection
 from tb_plugin.backend.timeline.track_group import TrackSource
-from tb_plugin.backend.timeline.tracks import later_tracks, select_tracks
+from tb_plugin.backend.timeline.tracks import derive_tracks, select_tracks
 from tb_plugin.frontend.http import (
     NotFoundError,
     flag_parameter,
@@ -68,6 +69,15 @@ class TraceRequest:
     def source(self) -> TrackSource:
         return TrackSource(self.trace, shown_devices(self.timeline_summary), self._derive)
 
+    @property
+    def has_counters(self) -> bool:
+        """Whether the cache has the derived counters, so that nobody need wait for them."""
+        try:
+            self._find_derived(DERIVED_COUNTERS, lambda _: None)
+        except NotReadyError:
+            return False
+        return True
+
     def in_view_process(self, what: str, function: Callable[..., _T], *arguments: Any) -> _T:
         """`what` names the work for the user."""
         has_gone = partial(has_client_gone, self.http)
@@ -75,12 +85,15 @@ class TraceRequest:
         return self._views.call(function, *arguments, what=what, run=run, is_abandoned=has_gone)
 
     def _derive(self, what: str, write: Callable[[ContainerWriter], None]) -> Container:
-        cache, paths = self.catalog.cache, [self.entry.file.path]
         try:
-            return Cache(cache.folder, may_build=False).derive(what, paths, write)
+            return self._find_derived(what, write)
         except NotReadyError:
             self.in_view_process("counters", _derive_tracks, self.alone)
-        return cache.derive(what, paths, write, or_in_memory=True)
+        return self.catalog.cache.derive(what, [self.entry.file.path], write, or_in_memory=True)
+
+    def _find_derived(self, what: str, write: Callable[[ContainerWriter], None]) -> Container:
+        cache = Cache(self.catalog.cache.folder, may_build=False)
+        return cache.derive(what, [self.entry.file.path], write)
 
     def parts(self) -> list[TrackPart] | None:
         tracks = self.http.args.get("tracks")
@@ -97,14 +110,9 @@ class TraceRequest:
 
 
 def _derive_tracks(alone: Run) -> None:
-    """Leaves in the cache every file that the trace's tracks need."""
     [trace] = alone.traces
-
-    def derive(what: str, write: Callable[[ContainerWriter], None]) -> Container:
-        return alone.cache.derive(what, [trace.path], write, or_in_memory=True)
-
-    with taking_a_turn():  # none is made from devices, so this need not wait for the summary
-        later_tracks(TrackSource(trace.open(), (), derive))
+    with taking_a_turn():
+        derive_tracks(trace.open(), alone.cache, trace.path)
 
 
 TraceQuery = Callable[[TraceRequest], dict[str, Any] | Response]

@@ -73,6 +73,15 @@ def test_a_trace_is_202_until_its_index_is_built(tensorboard, logdir, locks):
     wait_for(lambda: traces(server)["w2"]["progress"] == 1.0)
 
 
+def test_indexing_starts_as_the_tab_begins_to_load(tensorboard, logdir, cache_dir):
+    server = tensorboard("--logdir", logdir)
+    wait_for(lambda: indexers(server))  # the scan is done
+    assert not list(cache_dir.glob("*.source"))
+    assert server.fetch("data/plugin/profiler/static/joined.js")[0] == 200
+    wait_for(lambda: list(cache_dir.glob("*.index")))
+    assert [file.stem for file in cache_dir.glob("*.index")] == [cache_key(logdir / "run/w0.json")]
+
+
 @pytest.mark.parametrize("most", [1, 2])
 def test_asked_traces_go_first_within_the_bound(tensorboard, logdir, locks, most):
     server = tensorboard("--logdir", logdir, "--profiler_max_indexers", str(most))

@@ -56,3 +56,16 @@ def test_a_summary_that_fails_leaves_no_index(serve, tmp_path, cache_dir, monkey
     with pytest.raises(TraceError, match="out of memory"):
         index_timeline_first(Cache(), path, lambda _: None, lambda: None)
     assert [file for file in cache_dir.iterdir() if file.suffix in (".index", ".partial")] == []
+
+
+def test_the_tabs_indexer_works_out_the_counters(serve, tmp_path, cache_dir, monkeypatch):
+    monkeypatch.setattr(indexer, "_LARGE_BYTES", 0)
+    served = serve(EVENTS)
+    assert "counters" not in served.get("tracks", with_counters=1)  # nobody has asked for them yet
+    Cache().discard(cache_key(next(tmp_path.rglob("rank0.json"))))
+    wait_for(lambda: served.fetch("tracks", trace=served.ids[0], wait_ms=1000).status_code == 200)
+    wait_for(lambda: served.fetch("runs").json["runs"][0]["traces"][0]["state"] == "ready")
+    counters = served.get("tracks", with_counters=1)["counters"]
+    assert [track["name"] for track in counters] == ["Utilisation", "Queue length"]
+    assert counters == served.get("counters")["tracks"]
+    assert "counters" not in served.get("tracks")

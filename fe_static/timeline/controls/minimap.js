@@ -34,6 +34,7 @@ const [COMPUTE, , COMM, COPIES] = STATES;
 export class Minimap {
   canvas = element("canvas", {
     className: "minimap",
+    height: HEIGHT_PX, // from the start, so that the first frame knows how many lanes fit
     role: "img",
     ariaLabel: "The whole trace",
     title:

@@ -12,7 +12,7 @@ const HEIGHT_PX = 32;
 const MIN_BAND_PX = 8; // enough to click on
 
 export class Ruler {
-  canvas = element("canvas", { title: "Drag to select a range" });
+  canvas = element("canvas", { height: HEIGHT_PX, title: "Drag to select a range" });
   #base = element("span", { className: "margin fine-print" });
   #area = element("span", { className: "band area", hidden: true });
   #bands = element("div", { className: "bands" }, this.canvas, this.#area);

@@ -28,6 +28,7 @@ export class Source {
     this.tracks = facts.tracks;
     this.#onStale = onStale;
     this.#addKeys(facts.tracks);
+    if (facts.counters) this.addTracks(facts.counters);
   }
 
   get offsetNs() {

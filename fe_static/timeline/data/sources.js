@@ -103,7 +103,8 @@ export class Sources {
   /** Waits for its index. @param {TraceEntry} entry @param {AbortSignal} signal */
   async #open(entry, signal) {
     try {
-      const facts = await getWhenReady("tracks", { trace: entry.id }, signal, undefined, POLL_MS);
+      const parameters = { trace: entry.id, with_counters: 1 };
+      const facts = await getWhenReady("tracks", parameters, signal, undefined, POLL_MS);
       return new Source(entry, facts, this.#events.onStale);
     } catch (error) {
       const problem = `${rankLabel(entry)} is left out: ${messageOf(error)}`;
@@ -138,8 +139,10 @@ export class Sources {
 
   /** One trace at a time, as each may take the server a while. @param {Source[]} sources */
   async #addCounters(...sources) {
+    const lacking = sources.filter(({ facts }) => !facts.counters);
+    if (!lacking.length) return;
     this.#countersDue++;
-    for (const source of sources) {
+    for (const source of lacking) {
       try {
         /** @type {CountersReply} */
         const { tracks } = await source.request("counters", {}, this.#closed);

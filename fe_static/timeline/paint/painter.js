@@ -34,5 +34,5 @@ function paintBand(context, { rows, lanes }, { scale, theme }) {
     context.fillStyle = theme.line;
     context.fillRect(0, snap(topPx + heightPx - 1), scale.widthPx, snap(1));
   }
-  for (const lane of lanes) lane.row.kind.paint(context, lane, theme);
+  for (const lane of lanes) if (lane.pieces.length) lane.row.kind.paint(context, lane, theme);
 }

@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 from tb_plugin.backend.files.location import AnyPath
 from tb_plugin.backend.model.errors import describe_os_error, without_secrets
+from tb_plugin.backend.store.container import trust
 
 # The worker gets this process's import path, so that it runs the same code from any folder.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import main; main(int(sys.argv[1]))"
 # They shape what is written, so they go with each task, even to another machine.
 _SETTINGS = ("TBTRACE_COMM_PATTERN", "TBTRACE_CACHE_LIMIT_GB")
-_MESSAGES = ('{"progress"', '{"result"', '{"error"')
+_MESSAGES = ('{"progress"', '{"verified"', '{"result"', '{"error"')
 _IDLE_S = 3.0
 _AHEAD_S = 300.0  # from starting TensorBoard to opening the tab
 
@@ -75,9 +76,12 @@ class Worker:
             print(json.dumps(task), file=self._process.stdin, flush=True)
         for line in self._process.stdout or ():
             if line.startswith(_MESSAGES) and line.endswith("}\n"):
-                if "progress" not in (message := json.loads(line)):
+                if "progress" in (message := json.loads(line)):
+                    on_progress(message["progress"])
+                elif "verified" in message:
+                    trust(map(tuple, message["verified"]))
+                else:
                     return TaskResult(**message, elapsed_s=time.monotonic() - started_s)
-                on_progress(message["progress"])
             elif line.strip() and not self._was_killed:
                 last_output = without_secrets(line.strip())
                 _log.warning(

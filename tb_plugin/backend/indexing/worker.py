@@ -1,5 +1,6 @@
 """The subprocess that indexes, one task after another. pool.py writes to it, in lines of JSON."""
 
+import gc
 import json
 import os
 import pkgutil
@@ -7,17 +8,24 @@ import queue
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import asdict
+from importlib import import_module
 from typing import Any
 
 from tb_plugin.backend.analysis.summary import index_timeline_first, index_trace
-from tb_plugin.backend.files.location import locate
+from tb_plugin.backend.files.location import AnyPath, locate
 from tb_plugin.backend.files.remote.path import forget_files
 from tb_plugin.backend.indexing.tuning import tune_process
 from tb_plugin.backend.model.errors import TraceError
-from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.model.trace import Facts
+from tb_plugin.backend.store.cache import Cache, OnProgress
+from tb_plugin.backend.store.container import verified_versions
+from tb_plugin.backend.timeline.tracks import derive_tracks
 
 _PROGRESS_EVERY_S = 0.1  # each line wakes a thread of the parent
+_COUNTERS_WAIT_S = 0.2  # if they come later than the other tracks, the page fetches and draws twice
 
 
 def index(path: str, cache_folder: str, is_timeline_first: bool = False) -> dict[str, Any]:
@@ -33,9 +41,30 @@ def index(path: str, cache_folder: str, is_timeline_first: bool = False) -> dict
             sent_at_s = time.monotonic()
             _send(progress=done)
 
-    if is_timeline_first:
-        return asdict(index_timeline_first(cache, file, on_progress, lambda: _send(progress=1.0)))
-    return asdict(index_trace(cache, file, on_progress))
+    return asdict((_index_for_tab if is_timeline_first else index_trace)(cache, file, on_progress))
+
+
+def _index_for_tab(cache: Cache, file: AnyPath, on_progress: OnProgress) -> Facts:
+    """Also works out the counter tracks, and tells the server which files it need not check."""
+    verified_before = verified_versions()
+
+    def vouch() -> None:
+        _send(verified=list(verified_versions() - verified_before))
+
+    def derive_counters() -> None:
+        with suppress(TraceError):  # whoever asks for them tries again, and is told
+            derive_tracks(trace, cache, file)
+
+    def on_drawable() -> None:
+        wait([counters], _COUNTERS_WAIT_S)
+        vouch()
+        _send(progress=1.0)
+
+    trace = cache.open(file, on_progress)
+    vouch()
+    with ThreadPoolExecutor(1) as aside:
+        counters = aside.submit(derive_counters)
+        return index_timeline_first(cache, file, on_progress, on_drawable)
 
 
 def main(niceness: int) -> None:
@@ -44,6 +73,8 @@ def main(niceness: int) -> None:
     threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(niceness)
+    import_module("filelock")  # a worker that is started ahead has time for it now
+    gc.freeze()  # modules live to the end, so no collection need visit them
     while True:
         function, arguments, settings = json.loads(tasks.get())
         os.environ.update(settings)

@@ -55,6 +55,16 @@ def _item_bytes(dtype: str) -> int:
 _verified: set[Version] = set()  # so that a process reads each file through only once
 
 
+def verified_versions() -> frozenset[Version]:
+    """The files that this process has written or checked."""
+    return frozenset(_verified)
+
+
+def trust(versions: Iterable[Version]) -> None:
+    """Spares this process the check of files that its own subprocess has written or checked."""
+    _verified.update(versions)
+
+
 class ContainerWriter:
     """Appends named arrays and documents to a file, which is valid only after `finish`."""
 

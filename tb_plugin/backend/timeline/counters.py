@@ -24,6 +24,8 @@ from tb_plugin.sampler.counters import CounterLanes, CounterSample
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.take import take
 
+DERIVED_COUNTERS = f"counter tracks {COUNTERS_VERSION}"  # its name for `Cache.derive`
+
 _Series = tuple[Json, Ints, Array]  # a track, and the times and values of its readings
 
 
@@ -101,7 +103,7 @@ class QueueAndMemory(CounterGroup):
 
     def _load(self) -> tuple[list[Json], CounterLanes]:
         assert self.derive
-        stored = self.derive(f"counter tracks {COUNTERS_VERSION}", self._write)
+        stored = self.derive(DERIVED_COUNTERS, self._write)
         return stored.document("tracks"), read_counters(stored)
 
     def _write(self, out: ContainerWriter) -> None:

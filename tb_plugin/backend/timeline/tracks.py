@@ -1,11 +1,14 @@
 """The list of the kinds of track, and the ids that a trace's tracks get from it."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from tb_plugin.backend.files.location import AnyPath
 from tb_plugin.backend.model.errors import OptionError
+from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.counters import QueueAndMemory, RecordedCounters, Utilisation
 from tb_plugin.backend.timeline.overlap import OverlapTracks
@@ -34,6 +37,15 @@ def main_tracks(source: TrackSource) -> list[Json]:
 def later_tracks(source: TrackSource) -> list[Json]:
     """The tracks of LATER_KINDS, in the order of their ids."""
     return _describe(source.trace, _groups(source, MAIN_KINDS + LATER_KINDS)[len(MAIN_KINDS) :])
+
+
+def derive_tracks(trace: StoredTrace, cache: Cache, path: AnyPath) -> None:
+    """Leaves in the cache every file that the tracks of the trace at `path` need."""
+
+    def derive(what: str, write: Callable[[ContainerWriter], None]) -> Container:
+        return cache.derive(what, [path], write, or_in_memory=True)
+
+    later_tracks(TrackSource(trace, (), derive))  # none is made from the summary's devices
 
 
 def track_groups(source: TrackSource, parts: Collection[TrackPart] | None) -> list[TrackGroup]:

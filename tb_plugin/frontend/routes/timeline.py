@@ -18,6 +18,7 @@ from tb_plugin.backend.runs.job import doubts_about
 from tb_plugin.backend.runs.run import Run
 from tb_plugin.backend.store.demand import stop_if_abandoned, taking_a_turn
 from tb_plugin.backend.store.exported import exported_window_ns
+from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.timeline.event import describe_event
 from tb_plugin.backend.timeline.explanation import explain_event
 from tb_plugin.backend.timeline.export import Export, format_microseconds
@@ -71,6 +72,7 @@ def _tracks(request: TraceRequest) -> dict[str, Any]:
     doubts = doubts_about(request.alone.traces[0], request.timeline_summary)
     # An export's edges are drawn, so they need no words.
     warnings = [*facts.warnings, *(note.text for note in doubts if note.code != "export")]
+    gets_counters = flag_parameter(request.http, "with_counters") and request.has_counters
     return {
         "rank": facts.rank,
         "duration_ns": facts.duration_ns,
@@ -79,7 +81,8 @@ def _tracks(request: TraceRequest) -> dict[str, Any]:
         "slices": facts.slices,
         "synthetic": facts.synthetic,
         "warnings": warnings,
-        "tracks": main_tracks(request.source),
+        "tracks": RESULTS.get("tracks", lambda: main_tracks(request.source), owner=request.trace),
+        **({"counters": later_tracks(request.source)} if gets_counters else {}),
         "steps": as_records(
             number=steps.number, id=steps.event, start_ns=steps.start_ns, end_ns=steps.end_ns
         ),
