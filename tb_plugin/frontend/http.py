@@ -5,7 +5,8 @@ import logging
 import re
 import selectors
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -54,15 +55,37 @@ def application(handler: Handler) -> Application:
             response = json_reply({"error": f"The Profiler plugin failed: {error!r}"}, 500)
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers.setdefault("Cache-Control", "no-store")
-        body = response.get_data()
-        # Many users reach TensorBoard through an SSH tunnel.
-        if len(body) > _WORTH_COMPRESSING_BYTES and request.accept_encodings["gzip"]:
-            compressor = deflate_library.compressobj(1, deflate_library.DEFLATED, 31)
-            response.set_data(compressor.compress(body) + compressor.flush())
-            response.headers.update({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+        if request.accept_encodings["gzip"]:  # many users reach TensorBoard through an SSH tunnel
+            _compress_if_large(response)
         return response(environ, start_response)
 
     return serve
+
+
+def streamed_reply(pieces: Generator[bytes, None, None], **options: Any) -> Response:
+    """Sends each piece as it comes. An error before the first is raised here.
+
+    A later one ends the connection without HTTP's last chunk, so the client sees a failure.
+    """
+    response = Response(chain([next(pieces, b"")], pieces), **options)
+    response.call_on_close(pieces.close)
+    return response
+
+
+def _compress_if_large(response: Response) -> None:
+    if response.is_streamed:
+        response.response = _gzipped(response.iter_encoded())
+    elif len(data := response.get_data()) > _WORTH_COMPRESSING_BYTES:
+        response.set_data(b"".join(_gzipped([data])))
+    else:
+        return
+    response.headers.update({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+
+
+def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = deflate_library.compressobj(1, deflate_library.DEFLATED, 31)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
 
 
 def _answer(handler: Handler, request: Request) -> Response:

@@ -1,17 +1,22 @@
 """Views are built in a subprocess: once for all who ask, a few at a time, and only if wanted."""
 
+import gzip
 import os
 import signal
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection, IncompleteRead
 from types import SimpleNamespace
 
 import psutil
 import pytest
+from werkzeug.serving import make_server
 from werkzeug.test import Client
 
+import tb_plugin
 from tb_plugin.backend.indexing import view_process
 from tb_plugin.backend.indexing.view_process import ViewProcess, ViewProcessError
 from tb_plugin.backend.model.errors import OptionError
@@ -23,6 +28,7 @@ from tb_plugin.backend.store.demand import (
     taking_a_turn,
 )
 from tb_plugin.backend.store.memory_cache import RESULTS
+from tb_plugin.frontend.http import application, streamed_reply
 from tb_plugin.frontend.plugin import ProfilerPlugin
 from tb_plugin.frontend.routes import runs
 from tests.builder import kernel
@@ -49,6 +55,17 @@ def work_until_told(folder, name):
 
     (folder / f"{name}.{threading.get_ident()}.asked").touch()
     return RESULTS.get((folder, name), make)
+
+
+def count_up(folder, last):
+    """Runs in the subprocess, and leaves a file for each piece that it has made."""
+    try:
+        for number in range(last + 1):
+            (folder / f"{number}.made").touch()
+            yield number
+        refuse()
+    finally:
+        (folder / "ended").touch()
 
 
 def refuse():
@@ -82,6 +99,35 @@ def test_a_call_runs_in_another_process_and_its_errors_come_back(views):
     assert call(views, os.getpid) != os.getpid()
     with pytest.raises(OptionError, match="step must be 3"):
         call(views, refuse)
+
+
+def test_a_stream_runs_one_piece_ahead_and_stops_when_it_is_closed(views, tmp_path):
+    pieces = views.stream(count_up, tmp_path, 99, what="", run="", is_abandoned=lambda: False)
+    assert [next(pieces), next(pieces)] == [0, 1]
+    wait_for((tmp_path / "2.made").exists)
+    pieces.close()
+    wait_for((tmp_path / "ended").exists)
+    assert (len(list(tmp_path.glob("*.made"))), views.activities()) == (3, [])
+
+
+def test_a_stream_raises_its_error_after_its_pieces(views, tmp_path):
+    pieces = views.stream(count_up, tmp_path, 1, what="", run="", is_abandoned=lambda: False)
+    assert [next(pieces), next(pieces)] == [0, 1]
+    with pytest.raises(OptionError, match="step must be 3"):
+        next(pieces)
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_a_long_csv_file_comes_in_pieces(tmp_path, encoding):
+    served = Served(tmp_path / "run", [[kernel(f"k{n}", 2 * n, 1) for n in range(12_000)]])
+    asked = {"run": "run", "view": "kernels", "format": "csv"}
+    reply = served.fetch("table", headers={"Accept-Encoding": encoding}, **asked)
+    pieces = list(reply.response)
+    body = gzip.decompress(b"".join(pieces)) if encoding == "gzip" else b"".join(pieces)
+    whole = tb_plugin.report("kernels", tmp_path / "run").to_csv()
+    assert body.decode() == whole.replace(f"{tmp_path}/run/", "")  # the tab names files so
+    assert len(pieces) > 3
+    assert served.fetch("table", **asked, sort="no_such_column").status_code == 400
 
 
 def test_work_stops_when_its_client_goes_and_the_process_stays(views, ask, tmp_path):
@@ -153,3 +199,17 @@ def test_a_large_runs_roles_and_captures_come_from_the_view_process(tmp_path, mo
     traces = served.fetch("runs").json["runs"][0]["traces"]
     standings = [(trace["rank"], trace.get("role"), trace.get("capture")) for trace in traces]
     assert standings == [(1, None, 1), (2, None, 1), (0, "no work", None)]
+
+
+def test_a_download_that_fails_half_way_is_no_whole_file():
+    def pieces():
+        yield b"name\n"
+        raise ViewProcessError
+
+    app = application(lambda _: streamed_reply(pieces()))
+    server = make_server("127.0.0.1", 0, app, threaded=True)  # as TensorBoard's is
+    threading.Thread(target=server.handle_request, daemon=True).start()
+    with closing(HTTPConnection("127.0.0.1", server.port)) as client, server.socket:
+        client.request("GET", "/")
+        with pytest.raises(IncompleteRead):
+            client.getresponse().read()

@@ -21,8 +21,8 @@ class Served:
         wait_for(lambda: not self.fetch("runs").json["scanning"])
         self.ids = [t["id"] for run in self.fetch("runs").json["runs"] for t in run["traces"]]
 
-    def fetch(self, route, **parameters):
-        return Client(self._routes[f"/{route}"]).get(query_string=parameters)
+    def fetch(self, route, headers=None, **parameters):
+        return Client(self._routes[f"/{route}"]).get(query_string=parameters, headers=headers)
 
     def get(self, route, **parameters):
         """About the first trace, unless `trace` says."""

@@ -12,8 +12,8 @@ import subprocess
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -84,21 +84,26 @@ class ViewProcess:
         Raises Abandoned as soon as `is_abandoned()`. The work then stops too, unless another call
         waits for a part of it.
         """
-        call, body = _SentCall(what, run), _pickled((function, arguments))
-        number = None
-        while number is None:
-            with self._lock:
-                child = self._live_child()
-            number = child.begin(call, body)
-        try:
-            outcome, self._spent.cpu_s = self._follow(child, number, call, is_abandoned)
-        except BaseException:
-            child.abandon(number)
-            raise
-        if isinstance(outcome, BaseException):
-            raise outcome
-        result: _T = outcome
+        [done] = self._exchange(function, arguments, _SentCall(what, run), is_abandoned)
+        result: _T = self._outcome(done)
         return result
+
+    def stream(
+        self,
+        function: Callable[..., Generator[_T, None, None]],
+        *arguments: Any,
+        what: str,
+        run: str,
+        is_abandoned: Callable[[], bool],
+    ) -> Generator[_T, None, None]:
+        """Like `call`, for a generator. That runs one piece ahead, and stops if this is closed."""
+        call = _SentCall(what, run)
+        with closing(self._exchange(function, arguments, call, is_abandoned)) as messages:
+            for message in messages:
+                if message.kind == "done":
+                    self._outcome(message)
+                else:
+                    yield message.body
 
     def cpu_time_s(self) -> float:
         """Like `time.thread_time`, with what this thread's calls took in the subprocess."""
@@ -111,23 +116,51 @@ class ViewProcess:
     def _calls_cpu_s(self) -> float:
         return float(getattr(self._spent, "cpu_s", 0.0))
 
+    def _outcome(self, done: Message) -> Any:
+        outcome, cpu_s = done.body
+        self._spent.cpu_s = self._calls_cpu_s() + cpu_s
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    def _exchange(
+        self,
+        function: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        call: _SentCall,
+        is_abandoned: Callable[[], bool],
+    ) -> Generator[Message, None, None]:
+        """Sends the call, and yields any `piece` messages and then `done`."""
+        body, number = _pickled((function, arguments)), None
+        while number is None:
+            with self._lock:
+                child = self._live_child()
+            number = child.begin(call, body)
+        try:
+            yield from self._follow(child, number, call, is_abandoned)
+        finally:
+            child.abandon(number)  # nothing, if it is done
+
     def _follow(
         self, child: "_Child", number: int, call: _SentCall, is_abandoned: Callable[[], bool]
-    ) -> tuple[Any, float]:
+    ) -> Iterator[Message]:
         while True:
             try:
                 message = call.inbox.get(timeout=_WATCH_EVERY_S)
             except queue.Empty:
                 message = None
             if message and message.kind == "done":
-                outcome, cpu_s = message.body
-                return outcome, self._calls_cpu_s() + cpu_s
+                yield message
+                return
             if is_abandoned():
                 raise Abandoned
             if message and message.kind == "progress":
                 call.progress = message.body
+            elif message and message.kind == "piece":
+                child.send(Message(number, "answer"))
+                yield message
             elif message:
-                child.send(Message(number, "indexed", self._index_or_error(*message.body)))
+                child.send(Message(number, "answer", self._index_or_error(*message.body)))
 
     def _index_or_error(self, path: AnyPath, key: str) -> Exception | None:
         try:

@@ -9,8 +9,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
@@ -34,10 +34,13 @@ _OBJECTS_PER_COLLECTION = 20_000  # the default has it go through the kept resul
 
 
 class Message(NamedTuple):
-    """The server sends `call`, `abandon` and `indexed`. The subprocess sends the others."""
+    """The server sends `call`, `abandon` and `answer`. The subprocess sends the others.
+
+    After an `index` or a `piece`, the call waits for the server's `answer`: None, or an error.
+    """
 
     call: int
-    kind: Literal["call", "abandon", "indexed", "progress", "index", "done"]
+    kind: Literal["call", "abandon", "answer", "progress", "index", "piece", "done"]
     body: Any = None
 
 
@@ -104,7 +107,7 @@ class _ReceivedCall:
     def __init__(self, number: int, channel: Channel) -> None:
         self._number, self._channel = number, channel
         self.demand = Demand()
-        self._index_errors = queue.SimpleQueue[BaseException | None]()
+        self._answers = queue.SimpleQueue[BaseException | None]()
 
     def perform(self, body: bytes) -> None:
         CURRENT_DEMAND.set(self.demand)
@@ -113,27 +116,35 @@ class _ReceivedCall:
             RESULTS.clear()  # a result may hold on to that file
         try:
             function, arguments = pickle.loads(body)
-            self._send("done", (function(*arguments), time.thread_time()))
+            if isinstance(result := function(*arguments), Generator):
+                with closing(result):
+                    for piece in result:
+                        self._ask("piece", piece)
+                result = None
+            self._send("done", (result, time.thread_time()))
         except BaseException as error:
             self._send("done", (_portable(error), time.thread_time()))
 
     def index(self, path: AnyPath, key: str) -> None:
         """Waits until the server's indexers have built the index."""
-        self._send("index", (path, key))
-        if error := self._index_errors.get():
-            raise error
+        self._ask("index", (path, key))
 
     def receive(self, message: Message) -> None:
         if message.kind == "abandon":
             self.demand.is_withdrawn = True
-            self._index_errors.put(Abandoned())  # no thread of the server answers it any more
+            self._answers.put(Abandoned())  # no thread of the server answers it any more
         else:
-            self._index_errors.put(message.body)
+            self._answers.put(message.body)
 
     def report_progress(self) -> None:
         self._send("progress", (self.demand.is_queued, len(self.demand.traces_read)))
 
-    def _send(self, kind: Literal["progress", "index", "done"], body: Any) -> None:
+    def _ask(self, kind: Literal["index", "piece"], body: Any) -> None:
+        self._send(kind, body)
+        if error := self._answers.get():
+            raise error
+
+    def _send(self, kind: Literal["progress", "index", "piece", "done"], body: Any) -> None:
         self._channel.send(Message(self._number, kind, body))
 
 

@@ -1,6 +1,6 @@
 """The `table` route: any view of a run or a trace, filtered, sorted, and paged or as CSV."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Generator, Hashable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -33,6 +33,7 @@ from tb_plugin.frontend.http import (
     flag_parameter,
     has_client_gone,
     integer_parameter,
+    streamed_reply,
     text_parameter,
 )
 from tb_plugin.frontend.requested_run import Pacer, RequestedRun, requested_run
@@ -76,22 +77,20 @@ class TableRoute:
         with ExitStack() as stack:
             runs = [self._paced_run(request, prefix, stack) for prefix in prefixes]
             wanted = self._wanted(name, view, request, runs)
-            call = partial(
-                self._views.call,
-                what=name,
-                run=request.args["run"],
-                is_abandoned=partial(has_client_gone, request),
-            )
+            about: dict[str, Any] = {"what": name, "run": request.args["run"]}
+            about["is_abandoned"] = partial(has_client_gone, request)
             if output_format == "csv":
                 disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
-                return Response(call(_csv, wanted), headers=disposition, mimetype="text/csv")
+                pieces = self._views.stream(_csv, wanted, **about)
+                return streamed_reply(pieces, headers=disposition, mimetype="text/csv")
             offset = row_count(request, "offset", 0)
             limit = row_count(request, "limit", _MAX_ROW_COUNT)
             of_runs = {
                 "errors": list(dict.fromkeys(error for each in runs for error in each.errors)),
                 "pending": sum(each.pending for each in runs),
             }
-            body = call(_json_page, wanted, slice(offset, offset + limit), MAX_PAGE_ROWS, of_runs)
+            page = slice(offset, offset + limit)
+            body = self._views.call(_json_page, wanted, page, MAX_PAGE_ROWS, of_runs, **about)
             return Response(body, mimetype="application/json")
 
     def _paced_run(self, request: Request, prefix: str, stack: ExitStack) -> RequestedRun:
@@ -137,11 +136,17 @@ def _json_page(wanted: _Wanted, page: slice, max_rows: int, of_runs: dict[str, A
         )
 
 
-def _csv(wanted: _Wanted) -> bytes:
+def _csv(wanted: _Wanted) -> Generator[bytes, None, None]:
+    """It holds no turn between pieces, so a slow download keeps no view waiting."""
     whole = _whole_table(wanted)
     rows = _chosen_rows(whole, wanted)
-    with _turn_for(len(rows)):
-        return b"".join(piece.encode() for piece in csv_pieces(whole, rows))
+    pieces = csv_pieces(whole, rows)
+    while True:
+        with _turn_for(len(rows)):
+            piece = next(pieces, None)
+        if piece is None:
+            return
+        yield piece.encode()
 
 
 def _whole_table(wanted: _Wanted) -> Table:
