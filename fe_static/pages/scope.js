@@ -44,13 +44,23 @@ export function explainBadRequest(error, { isScoped, filterKeys }) {
   const onclick = () => navigate(Object.fromEntries(made.map(([key]) => [key, null])));
   return [
     element("p", {}, `There is nothing to show for ${what}.`),
-    element("p", {}, error.message),
+    element("p", {}, inWords(error.message)),
     element(
       "p",
       {},
       element("button", { onclick }, made[1] ? "Clear the filters" : "Clear the filter"),
     ),
   ];
+}
+
+/** An error names the parameters of the API, which the user of the page never sees. @param {string} message */
+function inWords(message) {
+  return message
+    .replace(/^In the baseline \(see [\w, ]+\):/, "In the baseline,")
+    .replace(
+      /(?<=^|, )(?:step_marker|step|phase|rank|device|plan|measure)(?= must )/,
+      (name, at) => `${at ? "the" : "The"} ${name.replace("_", " ")}`,
+    );
 }
 
 /** Choices among a trace's steps. None on failure, which the page reports. @param {Parameters} of */

@@ -6,10 +6,15 @@ import { formatCount } from "../base/format.js";
 /** @import {Note} from "../base/types.js" */
 
 /** A note as a paragraph. Warnings are highlighted. @param {Note} note */
-export function noteLine({ code, severity, text }) {
-  const line = element("p", { className: severity }, text);
-  line.dataset.code = code;
+export function noteLine(note) {
+  const line = element("p", { className: note.severity }, wordsOf(note));
+  line.dataset.code = note.code;
   return line;
+}
+
+/** A terminal needs the word "warning" after a file's name. Here the style says it. @param {Note} note */
+function wordsOf({ severity, text }) {
+  return severity === "warning" ? text.replace(": warning: ", ": ") : text;
 }
 
 /** For a section, since the top of the page already says that the traces are synthetic. @param {Note[]} notes */
@@ -21,7 +26,7 @@ export function withoutSyntheticNote(notes) {
 export function withoutPageNotes(notes) {
   const lines = [...document.querySelectorAll(".page > .notes > [data-code]")];
   const shown = new Set(lines.map((p) => `${p.getAttribute("data-code")} ${p.textContent}`));
-  return withoutSyntheticNote(notes).filter(({ code, text }) => !shown.has(`${code} ${text}`));
+  return withoutSyntheticNote(notes).filter((note) => !shown.has(`${note.code} ${wordsOf(note)}`));
 }
 
 /** @param {string[]} warnings */

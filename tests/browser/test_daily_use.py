@@ -103,6 +103,7 @@ def test_a_diff_keeps_its_sides_after_a_look_at_the_baseline(restart_tab):
     tab = restart_tab(f"&profiler_run=model&profiler_view=diff&profiler_step=3{baseline}")
     expect(tab.select("Baseline scope").locator("option")).to_have_count(3)
     expect(tab.select("Baseline scope")).to_have_value("9")
+    expect(tab.frame.locator(".page > .notes")).to_contain_text("In the baseline, the step must be")
     tab.choose("Baseline scope", "Whole trace")
     compared = tab.note("compared").text_content()
     tab.section("Kernels").get_by_role("row", name="nccl").get_by_text("Show").click()

@@ -141,7 +141,7 @@ def test_a_large_change_is_written_out(restart_tab):
 
 def test_a_warning_is_highlighted_and_is_not_the_headline(restart_tab):
     notes = [
-        {"code": "cut", "severity": "warning", "text": "<b>Cut</b>"},
+        {"code": "cut", "severity": "warning", "text": "a: warning: <b>Cut</b>"},
         {"code": "verdict", "severity": "info", "text": "Fine."},
     ]
     tab = restart_tab()
@@ -149,7 +149,7 @@ def test_a_warning_is_highlighted_and_is_not_the_headline(restart_tab):
         "**/table?*", lambda route: route.fulfill(json=route.fetch().json() | {"notes": notes})
     )
     tab.view("Summary")
-    expect(tab.note("cut")).to_have_text("<b>Cut</b>")
+    expect(tab.note("cut")).to_have_text("a: <b>Cut</b>")
     expect(tab.note("cut")).to_have_css("background-color", "rgb(255, 245, 217)")
     expect(tab.note("verdict")).to_have_css("background-color", "rgba(0, 0, 0, 0)")
     expect(tab.note("verdict")).to_have_css("font-size", "15px")
