@@ -1,9 +1,9 @@
 """The Profiler tab for TensorBoard. The names here are the whole Python API; see docs/api.md."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # `tbtrace` cannot catch a Ctrl-C that comes while this imports anything
 if TYPE_CHECKING:
+    from typing import Any
+
     from tb_plugin import record
     from tb_plugin._api import (
         Column,
@@ -29,8 +29,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     # TensorBoard imports this package as it starts, and an import error here would stop it.
+    import importlib
+
     if name == "record":
         return importlib.import_module("tb_plugin.record")
     if name == "sql":

@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+from tb_plugin._commands.progress import progress_bar
 from tb_plugin._commands.streams import say
-from tb_plugin._commands.terminal import progress_bar, write_file
+from tb_plugin._commands.terminal import write_file
 from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin.backend.files.discovery import printable
 from tb_plugin.backend.files.location import locate, writable

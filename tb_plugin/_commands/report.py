@@ -8,6 +8,7 @@ from tb_plugin._commands.terminal import add_table_flags, print_table
 from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin._commands.view_help import add_view_help
 from tb_plugin.backend.files.location import locate
+from tb_plugin.backend.runs.job import DOUBT_CODES
 from tb_plugin.backend.runs.options import Option
 from tb_plugin.backend.runs.run import Run
 from tb_plugin.backend.store.cache import Cache
@@ -76,7 +77,7 @@ def run(flags: argparse.Namespace) -> int:
     }
     options, runs, is_whole = view.read_options(given), [], True
     for path in filter(None, (flags.path, flags.baseline)):
-        traces, are_all = load_traces([path], cache, find=view.trace_files)
+        traces, are_all = load_traces([path], cache, find=view.trace_files, unsaid=DOUBT_CODES)
         if not traces and not are_all:
             return 1
         runs.append(Run(traces, cache, path, options=options))

@@ -6,6 +6,7 @@ import sys
 from tb_plugin._commands.terminal import add_table_flags, print_table
 from tb_plugin._commands.traces import add_cache_flag, load_traces
 from tb_plugin.backend.files.location import locate
+from tb_plugin.backend.runs.job import DOUBT_CODES
 from tb_plugin.backend.runs.run import Run
 from tb_plugin.backend.sql.engine import QueryLimits, run_query
 from tb_plugin.backend.sql.schema import SQL_INPUTS
@@ -27,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> int:
     query = sys.stdin.read() if flags.query == "-" else flags.query
     cache = Cache(flags.cache_dir)
-    traces, are_all = load_traces([flags.path], cache, find=SQL_INPUTS.trace_files)
+    traces, are_all = load_traces(
+        [flags.path], cache, find=SQL_INPUTS.trace_files, unsaid=DOUBT_CODES
+    )
     if not traces and not are_all:
         return 1
     table = run_query(Run(traces, cache, flags.path), query, QueryLimits())

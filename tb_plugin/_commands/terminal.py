@@ -1,4 +1,4 @@
-"""How `tbtrace` looks: progress, tables and messages. Text from a trace stays plain text."""
+"""How `tbtrace` looks: tables and files. Text from a trace stays plain text."""
 
 import argparse
 import gzip
@@ -6,14 +6,12 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from tb_plugin._commands.streams import inert, say, write_output
 from tb_plugin._commands.table_formats import as_aligned, as_csv, as_full_json, as_json, as_markdown
 from tb_plugin.backend.model.errors import OptionError
 from tb_plugin.backend.model.notes import info
-from tb_plugin.backend.store.cache import OnProgress
 from tb_plugin.backend.views.table import Column, Table
 
 _FORMATS = {
@@ -39,22 +37,6 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
     finally:
         if is_file:
             draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[OnProgress]:
-    if not sys.stderr.isatty():
-        yield lambda fraction: None
-        return
-    from rich.console import Console  # slow to import, and only a terminal needs it
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    percent = TextColumn("{task.percentage:>3.0f}%")
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), percent
-    console = Console(stderr=True)
-    with Progress(*columns, TimeElapsedColumn(), console=console, transient=True) as progress:
-        task = progress.add_task(inert(label), total=1.0)
-        yield lambda fraction: progress.update(task, completed=fraction)
 
 
 def add_format_flag(parser: "argparse._ActionsContainer") -> None:

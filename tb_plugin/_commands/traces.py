@@ -2,25 +2,26 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+from typing import TYPE_CHECKING
 
+from tb_plugin._commands.progress import progress_bar
 from tb_plugin._commands.streams import say
-from tb_plugin._commands.terminal import progress_bar
 from tb_plugin.backend.analysis.summary import index_trace, load_facts
 from tb_plugin.backend.files.discovery import printable
 from tb_plugin.backend.files.location import AnyPath
-from tb_plugin.backend.indexing.spread import LocalWorkers, Workers, index_all
 from tb_plugin.backend.indexing.tuning import tune_process
 from tb_plugin.backend.model.errors import TraceError
 from tb_plugin.backend.model.trace import Facts
-from tb_plugin.backend.runs.job import DOUBT_CODES
 from tb_plugin.backend.runs.run import RunTrace
 from tb_plugin.backend.runs.trace_files import find_traces
 from tb_plugin.backend.store.cache import Cache, cache_key, speed_notices, summary_variant
 from tb_plugin.backend.store.housekeeping import size_limit_bytes
-from tb_plugin.backend.views.view import View
+
+if TYPE_CHECKING:
+    from tb_plugin.backend.indexing.spread import Workers
 
 _Loaded = tuple[AnyPath, Facts | TraceError, float]  # with the seconds that it took
 
@@ -40,13 +41,15 @@ def load_traces(
     *,
     announce: bool = False,
     find: Callable[[AnyPath], list[AnyPath]] = find_traces,
-    cluster: Workers | None = None,
+    unsaid: Collection[str] = (),
+    cluster: "Workers | None" = None,
 ) -> tuple[list[RunTrace], bool]:
-    """Every trace that can be read, and whether that is all. A bad file does not stop the rest."""
+    """Every trace that can be read, and whether that is all. A bad file does not stop the rest.
+
+    `unsaid` has the codes of the warnings not to print, such as those that a view's table repeats.
+    """
     tune_process()
     files, loaded, failures = [], {}, 0
-    # A view's table starts with the doubts about its input, so they are not said here too.
-    is_for_view = isinstance(getattr(find, "__self__", None), View)
     for path in paths:
         try:
             files += find(path)
@@ -58,8 +61,8 @@ def load_traces(
     files = list(dict.fromkeys(files))
     sent = dict.fromkeys(files if cluster else _worth_spreading(files, cache, announce))
     here = _load_here([file for file in files if file not in sent], cache, announce)
-    with closing(LocalWorkers(cache.folder)) as local:
-        for file, facts, elapsed_s in chain(here, _load_by(cluster or local, list(sent))):
+    with closing(_load_elsewhere(list(sent), cache, cluster)) as elsewhere:
+        for file, facts, elapsed_s in chain(here, elsewhere):
             if isinstance(facts, TraceError):
                 say(f"tbtrace: {facts}")
                 failures += 1
@@ -71,7 +74,7 @@ def load_traces(
                 for rank in trace.ranks if facts.merged_ranks else ():
                     index_trace(cache, rank.path)
             for note in facts.notes:
-                if not (is_for_view and note.code in DOUBT_CODES):
+                if note.code not in unsaid:
                     say(f"{trace.file}: warning: {note.text}")
     return [loaded[file] for file in files if file in loaded], not failures
 
@@ -102,12 +105,19 @@ def _load_here(files: Sequence[AnyPath], cache: Cache, needs_index: bool) -> Ite
         yield file, facts, time.monotonic() - started_s
 
 
-def _load_by(workers: Workers, files: Sequence[AnyPath]) -> Iterator[_Loaded]:
+def _load_elsewhere(
+    files: Sequence[AnyPath], cache: Cache, cluster: "Workers | None"
+) -> Generator[_Loaded, None, None]:
     if not files:
         return
+    from tb_plugin.backend.indexing.spread import LocalWorkers, index_all  # most commands need none
+
     summary_variant(), size_limit_bytes()  # a bad setting should fail once, and here
-    with progress_bar(f"{len(files):,} traces") as on_progress:
-        for number, (file, outcome) in enumerate(index_all(files, workers), 1):
+    with (
+        closing(LocalWorkers(cache.folder)) as local,
+        progress_bar(f"{len(files):,} traces") as on_progress,
+    ):
+        for number, (file, outcome) in enumerate(index_all(files, cluster or local), 1):
             on_progress(number / len(files))
             facts = TraceError(file, outcome.error) if outcome.error else Facts(**outcome.result)
             yield file, facts, outcome.elapsed_s

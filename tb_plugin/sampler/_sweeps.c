@@ -60,6 +60,7 @@ static PyMethodDef functions[] = {
     {"rank_codes", rank_codes, METH_VARARGS, NULL},
 #ifndef _WIN32
     {"guard_map", guard_map, METH_VARARGS, NULL},
+    {"exit_at_map_fault", exit_at_map_fault, METH_VARARGS, NULL},
     {"unguard_map", unguard_map, METH_VARARGS, NULL},
     {"count_map_faults", count_map_faults, METH_NOARGS, NULL},
 #endif

@@ -253,6 +253,7 @@ def test_a_command_imports_only_what_it_needs():
     unneeded = {"tb_plugin.backend.views.overview", "rapidfuzz", "duckdb", "rich", "email"}
     unneeded |= {f"tb_plugin.backend.readers.{name}" for name in ("nsys.reader", "torchrec")}
     assert not unneeded & set(modules_after("report", "summary", "t.json"))
+    assert not {"tb_plugin.backend.views", "subprocess"} & set(modules_after("index", "t.json"))
 
 
 def test_a_repeated_flag_gives_the_view_all_its_values(output):
@@ -261,14 +262,16 @@ def test_a_repeated_flag_gives_the_view_all_its_values(output):
     assert json.loads(output(f"report what-if w.json {flags}").out) == [{"gain_us": 25}]
 
 
-def test_an_interrupt_during_the_imports_ends_the_command_quietly():
-    script = """if True:
-        import signal, sys, tb_plugin.cli
+@pytest.mark.parametrize("module", ["argparse", "datetime"])  # C extensions ask for the second
+def test_an_interrupt_during_the_imports_ends_the_command_quietly(module):
+    script = f"""if True:
+        import signal, sys
         signal.signal(signal.SIGINT, signal.default_int_handler)
         def interrupt(event, details):
-            if event == "import" and details[0] == "datetime":  # which C extensions ask for
+            if event == "import" and details[0] == {module!r}:
                 signal.raise_signal(signal.SIGINT)
         sys.addaudithook(interrupt)
+        import tb_plugin.cli
         sys.exit(tb_plugin.cli.main(["report", "summary", "t.json"]))"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (130, "")

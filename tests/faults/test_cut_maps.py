@@ -9,7 +9,7 @@ import pytest
 
 from tb_plugin.backend.indexing.catalog import Catalog
 from tb_plugin.sampler.native import SWEEPS, load_extension
-from tests.builder import operator
+from tests.builder import operator, write_trace
 from tests.needs import missing
 from tests.timeline.served import Served
 
@@ -49,6 +49,30 @@ def test_a_request_gives_the_right_answer_all_the_same(
         opened.clear()
         assert served.get(route, **parameters) == right[route]
         assert len(opened) == 2
+
+
+def test_the_command_ends_with_a_message_and_works_the_next_time(tmp_path):
+    script = """if True:
+        import glob, os, sys, tb_plugin.cli
+        def cut_once_open(frame, event, _):
+            if event == "return" and type(frame.f_locals.get("self")).__name__ == "StoredTrace":
+                sys.setprofile(None)
+                os.truncate(*glob.glob("cache/*.index"), 0)
+        sys.setprofile(cut_once_open)
+        sys.exit(tb_plugin.cli.main())"""
+    write_trace(tmp_path / "t.json", [operator("op", 10 + 2 * n, 1) for n in range(3000)])
+    words = "--cache-dir", "cache", "report", "operators", "t.json"
+
+    def run(script):
+        command = sys.executable, "-c", script, *words
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    plain = "import sys, tb_plugin.cli; sys.exit(tb_plugin.cli.main())"
+    right, cut = run(plain), run(script)
+    assert (cut.returncode, cut.stdout) == (1, "")
+    assert "cut short" in cut.stderr
+    assert right.returncode == 0
+    assert run(plain).stdout == right.stdout
 
 
 def test_a_fault_in_a_map_of_someone_else_is_not_hidden(tmp_path):

@@ -25,6 +25,7 @@ from tb_plugin.backend.store.container import verified_versions
 from tb_plugin.backend.timeline.tracks import derive_tracks
 
 _PROGRESS_EVERY_S = 0.1  # each line wakes a thread of the parent
+_IMPORTED_LATE = ("filelock", "numpy.ma", "tb_plugin.backend.readers.kineto")
 _COUNTERS_WAIT_S = 0.2  # if they come later than the other tracks, the page fetches and draws twice
 
 
@@ -73,7 +74,8 @@ def main(niceness: int) -> None:
     threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(niceness)
-    import_module("filelock")  # a worker that is started ahead has time for it now
+    for module in _IMPORTED_LATE:  # a worker that is started ahead has time for them now
+        import_module(module)
     gc.freeze()  # modules live to the end, so no collection need visit them
     while True:
         function, arguments, settings = json.loads(tasks.get())

@@ -1,7 +1,8 @@
 """The files that this process has mapped into memory, and what happens when one changes.
 
 Reading a map whose file was cut short normally ends the process. After `survive_cuts`, it gives
-zeros instead, and `unless_cut` throws away whatever may have been worked out from them.
+zeros instead, and `unless_cut` throws away whatever may have been worked out from them. After
+`exit_at_cuts`, the process ends with a message.
 """
 
 import mmap
@@ -57,6 +58,13 @@ def survive_cuts() -> None:
     global _guard
     native = load_extension(SWEEPS)
     _guard = native if hasattr(native, "guard_map") else None  # Windows cannot cut a mapped file
+
+
+def exit_at_cuts(message: str) -> None:
+    """For a command: such a read writes this to standard error, and exits with status 1."""
+    survive_cuts()
+    if _guard:
+        _guard.exit_at_map_fault(message.encode())
 
 
 def map_file(file: BinaryIO, origin: Origin) -> mmap.mmap:
