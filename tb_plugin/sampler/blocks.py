@@ -3,8 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,6 +31,18 @@ def fits_one_block(rows: int) -> bool:
 
 def blocks(rows: int) -> Iterator[slice]:
     return (slice(first, min(first + BLOCK_ROWS, rows)) for first in range(0, rows, BLOCK_ROWS))
+
+
+class _InTurn(Executor):
+    def submit(self, work: Callable[..., _T], /, *args: Any, **options: Any) -> Future[_T]:
+        done = Future[_T]()
+        done.set_result(work(*args, **options))
+        return done
+
+
+def aside(rows: int) -> Executor:
+    """One more thread. Work on few rows would only contend for the GIL, and is done at once."""
+    return _InTurn() if fits_one_block(rows) else ThreadPoolExecutor(1)
 
 
 def map_blocks(work: Callable[[slice], _T], rows: int) -> Iterator[_T]:

@@ -1,7 +1,6 @@
 """A trace's summary file: its steps, overlap and collectives, so that views need no events."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -26,6 +25,7 @@ from tb_plugin.backend.model.trace import OPERATORS, Facts, Kind, is_kind
 from tb_plugin.backend.store.cache import Cache, OnProgress, cache_key
 from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.trace import StoredTrace
+from tb_plugin.sampler.blocks import aside
 from tb_plugin.sampler.interval_set import IntervalSet
 
 _Show = Callable[[Callable[[ContainerWriter], None]], None]
@@ -41,10 +41,10 @@ class MemberFacts(NamedTuple):
 def write_summary(trace: StoredTrace, out: ContainerWriter, show: _Show | None = None) -> None:
     """`show` is given the part that the timeline needs, as soon as that is known."""
     operators = np.flatnonzero(is_kind(trace.events.kind, OPERATORS))
-    with ThreadPoolExecutor(1) as aside:
-        stepping = aside.submit(find_steps, trace, operators)
+    with aside(len(trace.events.kind)) as other:
+        stepping = other.submit(find_steps, trace, operators)
         communication = find_communication(trace, operators)
-        describing = aside.submit(describe_collectives, trace, communication, operators)
+        describing = other.submit(describe_collectives, trace, communication, operators)
         devices = find_devices(trace, operators, communication)
         lost = find_lost_launches(trace)
         end_ns = find_records_end_ns(trace, lost, trace.facts.duration_ns)

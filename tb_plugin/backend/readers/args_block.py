@@ -3,12 +3,12 @@
 Most args differ from an earlier event's only in their integers. So each distinct text is kept
 once, as a template with a `0`, its hole, in place of each integer member. A block has, in turn:
 
-- the number of templates, of holes, and of bytes of text;
+- the number of records, of templates, of holes, and of bytes of text;
+- for each record, its template times 256, plus the size of its steps;
 - for each template, the start and end of its text, and its first hole and the one after its last;
 - each hole's place in the text;
 - the templates' texts, each followed by a NUL byte;
-- for each record, as varints: its template, and for each hole the zigzag-coded step from the value
-  that the hole last held.
+- for each hole of each record, the step from the value that the hole last held, as a zigzag varint.
 
 The numbers before the text have 32 bits. The block is stored as one zstd frame.
 """
@@ -24,7 +24,7 @@ from tb_plugin.sampler.native import load_extension
 
 SCANNER_EXTENSION = "tb_plugin.backend.readers.chrome._scanner"
 
-_HEADER_WORDS, _TEMPLATE_WORDS = 3, 4
+_HEADER_WORDS = _TEMPLATE_WORDS = 4
 
 
 def compress_block(block: bytes) -> bytes:
@@ -34,18 +34,14 @@ def compress_block(block: bytes) -> bytes:
 def block_of(texts: Iterable[bytes]) -> bytes:
     """A block with a record for each text, and no holes. No text may hold a NUL byte."""
     numbers: dict[bytes, int] = {}
-    records = bytearray()
-    for text in texts:
-        number = numbers.setdefault(text, len(numbers))
-        while number >= 0x80:
-            records.append(number & 0x7F | 0x80)
-            number >>= 7
-        records.append(number)
+    records = np.array([numbers.setdefault(text, len(numbers)) << 8 for text in texts], np.uint32)
     starts = np.array([*accumulate((len(text) + 1 for text in numbers), initial=0)], np.uint32)
     templates = np.zeros((len(numbers), _TEMPLATE_WORDS), np.uint32)
     templates[:, 0], templates[:, 1] = starts[:-1], starts[1:] - 1
-    header = np.array([len(numbers), 0, starts[-1]], np.uint32)
-    return b"".join([header.tobytes(), templates.tobytes(), b"\0".join([*numbers, b""]), records])
+    header = np.array([len(records), len(numbers), 0, starts[-1]], np.uint32)
+    return np.concatenate([header, records, templates.ravel()]).tobytes() + b"\0".join(
+        [*numbers, b""]
+    )
 
 
 def expand(block: bytes, records: Ints) -> bytes:
@@ -53,19 +49,20 @@ def expand(block: bytes, records: Ints) -> bytes:
     if native := load_extension(SCANNER_EXTENSION):
         texts: bytes = native.expand(block, records.astype(np.int32))
         return texts
-    count, hole_count, text_size = np.frombuffer(block, np.uint32, _HEADER_WORDS).tolist()
-    words = np.frombuffer(block, np.uint32, _HEADER_WORDS + _TEMPLATE_WORDS * count + hole_count)
-    templates = words[_HEADER_WORDS : len(words) - hole_count].reshape(-1, _TEMPLATE_WORDS).tolist()
-    places = words[len(words) - hole_count :].tolist()
+    *counts, text_size = np.frombuffer(block, np.uint32, _HEADER_WORDS).tolist()
+    ends = np.cumsum([_HEADER_WORDS, counts[0], _TEMPLATE_WORDS * counts[1], counts[2]])
+    words = np.frombuffer(block, np.uint32, ends[-1])
+    numbers, places = (words[ends[0] : ends[1]] >> 8).tolist(), words[ends[2] :].tolist()
+    templates = words[ends[1] : ends[2]].reshape(-1, _TEMPLATE_WORDS).tolist()
     text = block[words.nbytes : words.nbytes + text_size]
-    numbers, values = _varints(block[words.nbytes + text_size :]), [0] * hole_count
-    pieces, reached = [], -1
+    steps, values = _varints(block[words.nbytes + text_size :]), [0] * len(places)
+    pieces, passed = [], 0
     for record in records.tolist():
-        for _ in range(record - reached):
-            start, end, first_hole, end_hole = templates[next(numbers)]
-            for hole in range(first_hole, end_hole):
-                values[hole] += (step := next(numbers)) >> 1 ^ -(step & 1)
-        reached, position = record, start
+        for number in numbers[passed : record + 1]:
+            for hole in range(*templates[number][2:]):
+                values[hole] += (step := next(steps)) >> 1 ^ -(step & 1)
+        passed = record + 1
+        position, end, first_hole, end_hole = templates[numbers[record]]
         for hole in range(first_hole, end_hole):
             pieces += [text[position : places[hole]], b"%d" % values[hole]]
             position = places[hole] + 1

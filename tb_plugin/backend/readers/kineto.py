@@ -1,7 +1,6 @@
 """Kineto, the PyTorch profiler's dialect of trace-event JSON, from PyTorch 1.8 on."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +33,7 @@ from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import open_source
 from tb_plugin.backend.readers.spill import Scratch
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
-from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.blocks import aside, gather
 from tb_plugin.sampler.ordering import order_intervals
 from tb_plugin.sampler.sweeps import Intervals
 from tb_plugin.sampler.take import take
@@ -142,8 +141,8 @@ def _link_events(
     rows = order_intervals(thread, raw.events["ts_ns"], times.event_duration_ns, is_inner)
     rows = rows[: np.count_nonzero(times.keeps_event)]
 
-    with ThreadPoolExecutor(1) as aside:
-        starting = aside.submit(scratch.gather, raw.events["ts_ns"], rows, less=times.origin_ns)
+    with aside(len(rows)) as other:
+        starting = other.submit(scratch.gather, raw.events["ts_ns"], rows, less=times.origin_ns)
         duration_ns = scratch.gather(times.event_duration_ns, rows)
         kind, thread = take(kind, rows), take(thread, rows)
     intervals = Intervals(thread, start_ns := starting.result(), duration_ns)
@@ -158,9 +157,9 @@ def _link_events(
         known = rows_of_kind(kind, kinds)
         return rows_by_id(asking, ids_of(column, asking), known, ids_of(column, known), start_ns)
 
-    with ThreadPoolExecutor(1) as aside:
-        nesting = aside.submit(host_parents, intervals, kind)
-        binding = aside.submit(flows, of_launches=False)
+    with aside(len(rows)) as other:
+        nesting = other.submit(host_parents, intervals, kind)
+        binding = other.submit(flows, of_launches=False)
         launch = np.full(len(rows), NO_ROW, np.int32)
         launched = np.flatnonzero(is_kind(kind, _ON_DEVICE))
         launch[launched] = having_id("correlation", launched, (Kind.RUNTIME_CALL,))

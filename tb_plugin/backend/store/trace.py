@@ -1,7 +1,6 @@
 """A trace's index: how it is written, and how it is read back without parsing anything."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,7 +27,7 @@ from tb_plugin.backend.store.content import describe_content
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
-from tb_plugin.sampler.blocks import blocks, gather, map_blocks
+from tb_plugin.sampler.blocks import aside, blocks, gather, map_blocks
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 from tb_plugin.sampler.take import take
@@ -39,8 +38,8 @@ _ROW_REFERENCES = ("parent", "launch")
 def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     """Writes the index. Events go in lane order, so the sampler and the views share columns."""
     out = ContainerWriter(file)
-    with ThreadPoolExecutor(1) as aside:
-        laying_out = aside.submit(lay_out, columns.events)
+    with aside(len(columns.events.kind)) as other:
+        laying_out = other.submit(lay_out, columns.events)
         _write_unordered(columns, out)
     order, lane_offsets = laying_out.result()
     out.add_array("lanes.offsets", lane_offsets)
@@ -66,8 +65,8 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
 
 
 def _write_durations(duration_ns: Ints, out: ContainerWriter) -> None:
-    with ThreadPoolExecutor(1) as aside:
-        longest = aside.submit(Pyramid.build, duration_ns)
+    with aside(len(duration_ns)) as other:
+        longest = other.submit(Pyramid.build, duration_ns)
         out.add_array("events.duration_ns", duration_ns)
         out.add_pieces("lanes.busy_before_ns", duration_ns.dtype, _prefix_sums(duration_ns))
     out.add_array("lanes.block_max", longest.result().block_max)

@@ -152,7 +152,7 @@ static PyObject *pick(PyObject *self, PyObject *wanted) {
     is_done = open_block(&reader, s->data, s->end) &&
               pick_args(s, &reader, (const int32_t *)records, count, out);
     Py_END_ALLOW_THREADS
-    free(reader.values);
+    close_block(&reader);
     if (is_done) return picked;
     Py_DECREF(picked);
     return fail_on_block();
@@ -174,7 +174,7 @@ static PyObject *expand(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_END_ALLOW_THREADS
     PyObject *result =
         is_done ? PyBytes_FromStringAndSize((const char *)texts.bytes, (Py_ssize_t)texts.size) : fail_on_block();
-    free(reader.values), free(texts.bytes);
+    close_block(&reader), free(texts.bytes);
     return result;
 }
 

@@ -42,17 +42,33 @@ static inline int pick_hole(Scanner *s, const ArgKey *key, int64_t held, Pick *p
     return (pick->value = intern(&s->strings, text, put_integer(text, held))) >= 0;
 }
 
-/* For each of the ascending `wanted` records: whether it was taken, and then its values. Each
- * template is parsed once. Returns whether the block has them all. */
+enum { UNSEEN, TAKEN, LEFT };
+
+/* Parses each template that is wanted, once, and follows those that have a hole to be picked. */
+static int pick_templates(Scanner *s, BlockReader *r, const int32_t *wanted, size_t count,
+                          unsigned char *verdicts, Pick *all_picks) {
+    for (size_t at = 0; at < count; at++) {
+        int32_t number = template_of(r, wanted[at]);
+        if (number < 0) return 0;
+        if (verdicts[number] != UNSEEN) continue;
+        Pick *picks = all_picks + (size_t)number * (size_t)s->key_count;
+        verdicts[number] = pick_template(s, r, &r->templates[number], picks) ? TAKEN : LEFT;
+        for (int i = 0; verdicts[number] == TAKEN && i < s->key_count; i++)
+            r->is_followed[number] |= picks[i].state == HOLE;
+    }
+    return 1;
+}
+
+/* For each of the ascending `wanted` records: whether it was taken, and then its values. Returns
+ * whether the block has them all. */
 static int pick_args(Scanner *s, BlockReader *r, const int32_t *wanted, size_t count, int64_t *out) {
-    enum { UNSEEN, TAKEN, LEFT };
     unsigned char *verdicts = calloc(r->template_count + 1, 1);
     Pick *all_picks = malloc((r->template_count * (size_t)s->key_count + 1) * sizeof *all_picks);
-    const Template *its;
-    for (; verdicts && all_picks && count && (its = seek_record(r, *wanted)); count--, wanted++) {
-        size_t number = (size_t)(its - r->templates);
+    int is_whole = verdicts && all_picks && pick_templates(s, r, wanted, count, verdicts, all_picks);
+    for (; is_whole && count; count--, wanted++, out += 1 + s->arg_columns) {
+        size_t number = (size_t)template_of(r, *wanted);
         Pick *picks = all_picks + number * (size_t)s->key_count;
-        if (verdicts[number] == UNSEEN) verdicts[number] = pick_template(s, r, its, picks) ? TAKEN : LEFT;
+        is_whole = !r->is_followed[number] || follow_to(r, *wanted);
         for (int i = 0; i < s->arg_columns; i++) out[1 + i] = MISSING;
         out[0] = verdicts[number] == TAKEN;
         for (int i = 0; out[0] && i < s->key_count; i++) {
@@ -60,8 +76,7 @@ static int pick_args(Scanner *s, BlockReader *r, const int32_t *wanted, size_t c
             if (pick->state == HOLE) out[0] = pick_hole(s, &s->keys[i], r->values[pick->hole], pick);
             if (pick->state != NOT_THERE) out[1 + s->keys[i].column] = pick->value;
         }
-        out += 1 + s->arg_columns;
     }
     free(verdicts), free(all_picks);
-    return !count;
+    return is_whole;
 }

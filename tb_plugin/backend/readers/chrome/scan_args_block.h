@@ -1,9 +1,11 @@
 /* Writes and reads a block of args. args_block.py describes the format. */
 
-#define MAX_VARINT_SIZE 10
+#define MAX_HOLES 28 /* so that a byte holds the size of their steps */
+#define MAX_STEPS_SIZE 255
+#define MAX_TEMPLATES (1 << 24)
 
 typedef struct {
-    uint32_t templates, holes, text_size;
+    uint32_t records, templates, holes, text_size;
 } BlockHeader;
 
 typedef struct {
@@ -12,13 +14,13 @@ typedef struct {
 
 typedef struct {
     Strings texts;
-    Buffer templates, hole_offsets, last_values, records;
+    Buffer templates, hole_offsets, last_values, records, steps;
 } BlockWriter;
 
 static void free_writer(BlockWriter *w) {
     free_strings(&w->texts);
     free(w->templates.bytes), free(w->hole_offsets.bytes), free(w->last_values.bytes);
-    free(w->records.bytes);
+    free(w->records.bytes), free(w->steps.bytes);
 }
 
 /* The number of the template with this NUL-terminated text and these holes in it, or -1. */
@@ -28,7 +30,7 @@ static int32_t intern_template(BlockWriter *w, Cursor text, size_t size, const u
     uint32_t *places = (uint32_t *)reserve(&w->hole_offsets, holes * sizeof *places);
     unsigned char *last_values = reserve(&w->last_values, holes * sizeof(int64_t));
     size_t known = w->texts.count, start = w->texts.text.size;
-    if (!added || !places || !last_values) return -1;
+    if (!added || !places || !last_values || known == MAX_TEMPLATES) return -1;
     int32_t number = intern_in(&w->texts, holes, text, size);
     if (w->texts.count == known) return number;
     size_t first = w->hole_offsets.size / sizeof *places;
@@ -46,25 +48,31 @@ static inline unsigned char *put_varint(unsigned char *out, uint64_t value) {
     return *out = (unsigned char)value, out + 1;
 }
 
-/* `records` must have room for a varint, and one more for each hole. */
+/* Room for one more record, so that add_record cannot fail. */
+static inline int reserve_record(BlockWriter *w) {
+    return reserve(&w->records, sizeof(uint32_t)) && reserve(&w->steps, MAX_STEPS_SIZE);
+}
+
+/* The values have at most 18 digits, so each step takes at most 9 bytes. */
 static inline void add_record(BlockWriter *w, int32_t number, const int64_t *values) {
     const Template *its = (const Template *)w->templates.bytes + number;
     int64_t *last = (int64_t *)w->last_values.bytes + its->first_hole;
-    unsigned char *out = put_varint(w->records.bytes + w->records.size, (uint64_t)number);
+    unsigned char *first = w->steps.bytes + w->steps.size, *out = first;
     for (uint32_t i = 0, holes = its->end_hole - its->first_hole; i < holes; i++) {
         uint64_t step = (uint64_t)values[i] - (uint64_t)last[i];
         last[i] = values[i];
         out = put_varint(out, step << 1 ^ -(step >> 63));
     }
-    w->records.size = (size_t)(out - w->records.bytes);
+    *(uint32_t *)(w->records.bytes + w->records.size) = (uint32_t)number << 8 | (uint32_t)(out - first);
+    w->records.size += sizeof(uint32_t), w->steps.size += (size_t)(out - first);
 }
 
 /* Returns the block's size, and writes it unless `out` is NULL. */
 static size_t write_block(const BlockWriter *w, unsigned char *out) {
-    BlockHeader header = {(uint32_t)w->texts.count, (uint32_t)(w->hole_offsets.size / 4),
-                          (uint32_t)w->texts.text.size};
-    Buffer parts[] = {{(unsigned char *)&header, sizeof header, 0}, w->templates, w->hole_offsets,
-                      w->texts.text, w->records};
+    BlockHeader header = {(uint32_t)(w->records.size / 4), (uint32_t)w->texts.count,
+                          (uint32_t)(w->hole_offsets.size / 4), (uint32_t)w->texts.text.size};
+    Buffer parts[] = {{(unsigned char *)&header, sizeof header, 0}, w->records, w->templates,
+                      w->hole_offsets, w->texts.text, w->steps};
     size_t size = 0;
     for (size_t i = 0; i < sizeof parts / sizeof *parts; size += parts[i++].size)
         if (out && parts[i].size) memcpy(out + size, parts[i].bytes, parts[i].size);
@@ -72,14 +80,16 @@ static size_t write_block(const BlockWriter *w, unsigned char *out) {
 }
 
 typedef struct {
+    const uint32_t *records, *hole_offsets;
     const Template *templates;
-    const uint32_t *hole_offsets;
-    Cursor text, next, end;
-    size_t template_count;
-    int64_t *values; /* the last that each hole has held. The caller frees it */
-    int64_t record;  /* the last that was read */
-    const Template *current;
+    Cursor text, steps, end;
+    size_t record_count, template_count;
+    size_t passed, steps_passed; /* how many records `values` has taken in, and their bytes */
+    int64_t *values;             /* the last that each hole has held */
+    unsigned char *is_followed;  /* by template: only these have their `values` kept */
 } BlockReader;
+
+static void close_block(BlockReader *r) { free(r->values), free(r->is_followed); }
 
 static int is_sound(const BlockReader *r, const BlockHeader *header, const Template *its) {
     if (its->text_start > its->text_end || its->text_end >= header->text_size ||
@@ -91,21 +101,30 @@ static int is_sound(const BlockReader *r, const BlockHeader *header, const Templ
     return 1;
 }
 
-/* `block` is aligned, and a NUL byte follows it. Returns whether it is sound. */
+/* `block` is aligned, and a NUL byte follows it. Returns whether it is sound. Close it either way. */
 static int open_block(BlockReader *r, Cursor block, Cursor end) {
     BlockHeader header;
-    *r = (BlockReader){.end = end, .record = -1};
+    *r = (BlockReader){.end = end};
     if ((size_t)(end - block) < sizeof header) return 0;
     memcpy(&header, block, sizeof header);
-    uint64_t holes_at = sizeof header + (uint64_t)header.templates * sizeof(Template);
+    uint64_t templates_at = sizeof header + (uint64_t)header.records * sizeof(uint32_t);
+    uint64_t holes_at = templates_at + (uint64_t)header.templates * sizeof(Template);
     uint64_t text_at = holes_at + (uint64_t)header.holes * sizeof(uint32_t);
     if (text_at + header.text_size > (uint64_t)(end - block)) return 0;
-    r->templates = (const Template *)(block + sizeof header), r->template_count = header.templates;
+    r->records = (const uint32_t *)(block + sizeof header), r->record_count = header.records;
+    r->templates = (const Template *)(block + templates_at), r->template_count = header.templates;
     r->hole_offsets = (const uint32_t *)(block + holes_at);
-    r->text = block + text_at, r->next = r->text + header.text_size;
+    r->text = block + text_at, r->steps = r->text + header.text_size;
     for (size_t i = 0; i < r->template_count; i++)
         if (!is_sound(r, &header, &r->templates[i])) return 0;
-    return (r->values = calloc((size_t)header.holes + 1, sizeof *r->values)) != NULL;
+    r->values = calloc((size_t)header.holes + 1, sizeof *r->values);
+    return (r->is_followed = calloc(r->template_count + 1, 1)) && r->values;
+}
+
+/* The number of the record's template, or -1 if the block lacks either. */
+static inline int32_t template_of(const BlockReader *r, int32_t record) {
+    if (record < 0 || (size_t)record >= r->record_count) return -1;
+    return r->records[record] >> 8 < r->template_count ? (int32_t)(r->records[record] >> 8) : -1;
 }
 
 /* The NUL byte after a block ends any varint. */
@@ -115,27 +134,34 @@ static inline Cursor take_varint(Cursor p, uint64_t *value) {
     return p;
 }
 
-/* Reads on to `record`, and returns its template, or NULL if the block lacks it. */
-static inline const Template *seek_record(BlockReader *r, int64_t record) {
-    Cursor p = r->next, end = r->end;
-    for (uint64_t number, step; r->record < record; r->record++) {
-        if (p >= end || (p = take_varint(p, &number), number >= r->template_count)) return NULL;
-        r->current = &r->templates[number];
-        for (uint32_t hole = r->current->first_hole; hole < r->current->end_hole; hole++) {
-            if (p >= end) return NULL;
+/* Brings the followed templates' `values` up to a record that the block has. Fails on going back. */
+static inline int follow_to(BlockReader *r, int32_t record) {
+    size_t at = r->passed, offset = r->steps_passed;
+    for (; at <= (size_t)record; offset += r->records[at++] & 0xFF) {
+        size_t number = r->records[at] >> 8;
+        if (number >= r->template_count || !r->is_followed[number]) continue;
+        if (offset > (size_t)(r->end - r->steps)) return 0;
+        Cursor p = r->steps + offset;
+        uint64_t step;
+        for (uint32_t hole = r->templates[number].first_hole; hole < r->templates[number].end_hole; hole++) {
+            if (p >= r->end) return 0;
             p = take_varint(p, &step);
             r->values[hole] = (int64_t)((uint64_t)r->values[hole] + (step >> 1 ^ -(step & 1)));
         }
     }
-    r->next = p;
-    return r->record == record ? r->current : NULL;
+    r->passed = at, r->steps_passed = offset;
+    return at == (size_t)record + 1;
 }
 
 /* Appends the text of each of the ascending `wanted` records, and a NUL byte after it. */
 static int expand_records(BlockReader *r, const int32_t *wanted, size_t count, Buffer *texts) {
     for (size_t i = 0; i < count; i++) {
-        const Template *its = seek_record(r, wanted[i]);
-        if (!its) return 0;
+        if (template_of(r, wanted[i]) < 0) return 0;
+        r->is_followed[template_of(r, wanted[i])] = 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const Template *its = &r->templates[template_of(r, wanted[i])];
+        if (!follow_to(r, wanted[i])) return 0;
         size_t from = its->text_start, holes = its->end_hole - its->first_hole;
         unsigned char *out = reserve(texts, its->text_end + 1 - from + holes * MAX_INTEGER_SIZE);
         if (!out) return 0;

@@ -10,6 +10,7 @@
 #include "scan_repeats.h"
 
 #define MISSING INT64_MIN
+#define PREFETCH_BYTES 2048
 #define PHASES 128
 #define MAX_ARG_KEYS 64
 #define MAX_KEY_SIZE 48
@@ -162,7 +163,7 @@ static inline int32_t read_text(Scanner *s, const Token *token) {
 }
 
 static inline int is_same_token(const Token *a, const Token *b) {
-    return a->size == b->size && is_same_text(a->at, b->at, a->size);
+    return a->size == b->size && (!a->size || !memcmp(a->at, b->at, a->size));
 }
 
 /* The pid and the tid as one string, with a NUL byte between them. */
@@ -213,8 +214,7 @@ static int add_readings(Scanner *s, const Token *args) {
 
 /* Room for one more row and its args, so that commit_row cannot fail. */
 static inline Row *reserve_row(Scanner *s) {
-    if (!reserve(&s->args.records, (1 + MAX_HOLES) * MAX_VARINT_SIZE)) return NULL;
-    return (Row *)reserve(&s->rows, s->row_size);
+    return reserve_record(&s->args) ? (Row *)reserve(&s->rows, s->row_size) : NULL;
 }
 
 static inline void commit_row(Scanner *s, Row *row, int32_t args_template, const int64_t *values) {
@@ -348,6 +348,10 @@ static Cursor scan_events(Scanner *s, Cursor p, Cursor stop) {
     if (!s->rows.bytes && p < stop) reserve(&s->rows, (size_t)(stop - p) / 4);
     for (Cursor after;; p = after) {
         while (is_space(*p) || *p == ',') p++;
+#ifdef __GNUC__
+        if (stop - p > PREFETCH_BYTES + 256) /* another core has just read the chunk */
+            for (int line = 0; line < 4; line++) __builtin_prefetch(p + PREFETCH_BYTES + 64 * line);
+#endif
         Row *row = p < stop && *p == '{' ? reserve_row(s) : NULL;
         if (!row || !((after = add_repeat(s, p, row, values)) || (after = add_event(s, p, row))))
             return p;

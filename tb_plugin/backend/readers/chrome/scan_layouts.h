@@ -32,7 +32,7 @@ static inline Joint *find_joint(Layouts *layouts, const Joint *at, Cursor p, Cur
         if (((words[0] ^ joint->words[0]) & joint->masks[0]) |
             ((words[1] ^ joint->words[1]) & joint->masks[1]))
             continue;
-        if (joint->size <= 16 || is_same_text(p + 16, joint->rest, joint->size - 16u)) return joint;
+        if (joint->size <= 16 || !memcmp(p + 16, joint->rest, joint->size - 16u)) return joint;
     }
     return NULL;
 }

@@ -19,15 +19,6 @@ static inline unsigned char *reserve(Buffer *buffer, size_t size) {
     return buffer->bytes + buffer->size;
 }
 
-/* Equals `!memcmp`. Most texts are short, and the call would cost more than the comparison. */
-static inline int is_same_text(const unsigned char *a, const unsigned char *b, size_t size) {
-    if (size > 32) return !memcmp(a, b, size);
-    if (size >= 16) return !memcmp(a, b, 16) & !memcmp(a + size - 16, b + size - 16, 16);
-    if (size >= 8) return !memcmp(a, b, 8) & !memcmp(a + size - 8, b + size - 8, 8);
-    if (size >= 4) return !memcmp(a, b, 4) & !memcmp(a + size - 4, b + size - 4, 4);
-    return !size || ((a[0] == b[0]) & (a[size / 2] == b[size / 2]) & (a[size - 1] == b[size - 1]));
-}
-
 typedef struct {
     uint64_t hash;
     size_t offset, size;
@@ -89,7 +80,7 @@ static inline uint32_t *slot_of(const Strings *strings, uint64_t hash, const uns
     for (; strings->slots[slot]; slot = (slot + 1) & (strings->slot_count - 1)) {
         const Entry *entry = (Entry *)strings->entries.bytes + (strings->slots[slot] - 1);
         if (entry->hash == hash && entry->size == size &&
-            is_same_text(strings->text.bytes + entry->offset, text, size))
+            !memcmp(strings->text.bytes + entry->offset, text, size))
             break;
     }
     return &strings->slots[slot];

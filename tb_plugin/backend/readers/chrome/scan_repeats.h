@@ -6,7 +6,6 @@
 
 #define MAX_NODES (1 << 16)
 #define MAX_PIECE_SIZE 4096
-#define MAX_HOLES 64
 #define TAIL_SIZE 6
 #define TAILS 4
 #define GUESS_BITS 14
@@ -92,7 +91,7 @@ static inline Cursor take_repeat(Repeats *r, Cursor p, Cursor end, int64_t *valu
         child = node_of(r, at)->only_child;
         const Node *node = node_of(r, child = child ? child : *guess_for(r, at));
         int is_right = node->parent == at && (size_t)(end - p) >= node->size &&
-                       is_same_text(p, r->pieces.text.bytes + node->offset, node->size);
+                       !memcmp(p, r->pieces.text.bytes + node->offset, node->size);
         Cursor after = is_right ? take_slot(node, p + node->size, end, values) : NULL;
         if (!(p = after ? after : find_child(r, at, p, end, values, &child))) return NULL;
         if (!(node = node_of(r, child))->slot) return note_leaf(r, child), *meaning = node->meaning, p;
