@@ -36,7 +36,6 @@ static PyMethodDef functions[] = {
     {"nest_rows", nest_rows, METH_VARARGS, NULL},
     {"combine_sets", combine_sets, METH_VARARGS, NULL},
     {"unite_ordered", unite_ordered, METH_VARARGS, NULL},
-    {"fill_pyramid", fill_pyramid, METH_VARARGS, NULL},
     {"walk_forest", walk_forest, METH_VARARGS, NULL},
     {"sum_subtrees", sum_subtrees, METH_VARARGS, NULL},
     {"mark_outermost", mark_outermost, METH_VARARGS, NULL},

@@ -71,15 +71,36 @@ typedef struct {
     int64_t rows;
 } Pyramid;
 
+/* Blocks of up to 4 values are not stored, since they lie in a cache line that is read anyway. */
+#define FIRST_STORED_HEIGHT 3
+
+/* Reads the unstored blocks at the ends of a range, and narrows that to stored ones. */
+static inline void climb_values(const int64_t *values, int64_t *low, int64_t *high, int64_t *best,
+                                int64_t *place) {
+    for (int height = 0; height < FIRST_STORED_HEIGHT && *low < *high; height++) {
+        for (int is_high = 0; is_high < 2; is_high++) {
+            int64_t end = is_high ? *high : *low, row = (end - is_high) << height;
+            for (int i = 0; i < 1 << height; i++, row++) {
+                int64_t wins = -(end & (values[row] > *best));
+                *best ^= wins & (*best ^ values[row]), *place ^= wins & (*place ^ row);
+            }
+        }
+        *low = (*low + 1) >> 1, *high >>= 1;
+    }
+}
+
 /* A place below `rows` is a row of the values, and any other is `rows` past a block. */
 static void climb_in_step(const Pyramid *pyramid, const int64_t *first, const int64_t *stop,
                           int64_t *place, size_t count) {
-    int64_t low[LOOK_UPS], high[LOOK_UPS], best[LOOK_UPS], rows = pyramid->rows;
+    int64_t low[LOOK_UPS], high[LOOK_UPS], best[LOOK_UPS], rows = pyramid->rows, unread = 0;
     for (size_t k = 0; k < count; k++)
         best[k] = pyramid->values[place[k] = low[k] = first[k]], high[k] = stop[k];
-    const int64_t *level = pyramid->values;
-    for (int64_t offset = 0, size = rows, unread = 1; unread; size /= 2) {
-        const int64_t *above = pyramid->block_max + (offset + size - rows);
+    for (size_t k = 0; k < count; k++) {
+        climb_values(pyramid->values, &low[k], &high[k], &best[k], &place[k]);
+        if (low[k] < high[k]) unread = 1, PREFETCH(pyramid->block_max + high[k]);
+    }
+    for (int64_t offset = 0, size = rows >> FIRST_STORED_HEIGHT; unread; offset += size, size /= 2) {
+        const int64_t *level = pyramid->block_max + offset;
         unread = 0;
         for (size_t k = 0; k < count; k++) {
             if (low[k] >= high[k]) continue;
@@ -87,13 +108,12 @@ static void climb_in_step(const Pyramid *pyramid, const int64_t *first, const in
                 int64_t end = is_high ? high[k] : low[k], value = level[end - is_high];
                 int64_t wins = -(end & (value > best[k]));
                 best[k] ^= wins & (best[k] ^ value);
-                place[k] ^= wins & (place[k] ^ (offset + end - is_high));
+                place[k] ^= wins & (place[k] ^ (rows + offset + end - is_high));
             }
             low[k] = (low[k] + 1) >> 1, high[k] >>= 1;
             unread |= low[k] < high[k];
-            PREFETCH(above + high[k]);
+            PREFETCH(level + size + high[k]);
         }
-        level = above, offset += size;
     }
     for (size_t k = 0; k < count; k++)
         if (place[k] >= rows) place[k] = pyramid->block_row[place[k] - rows];
@@ -108,7 +128,7 @@ static void find_largest_rows(const Pyramid *pyramid, const int64_t *first, cons
 
 static int is_whole(const Pyramid *pyramid, Py_ssize_t max_size, Py_ssize_t row_size) {
     int64_t blocks = 0;
-    for (int64_t size = pyramid->rows / 2; size; size /= 2) blocks += size;
+    for (int64_t size = pyramid->rows >> FIRST_STORED_HEIGHT; size; size /= 2) blocks += size;
     return max_size == 8 * blocks && row_size == 4 * blocks;
 }
 
@@ -137,31 +157,4 @@ static PyObject *largest_rows(PyObject *Py_UNUSED(module), PyObject *arguments) 
     find_largest_rows(&pyramid, first, stop, rows, count);
     Py_END_ALLOW_THREADS
     return result;
-}
-
-/* (values, block_max, block_row) fills the last two. Of equal values, the first wins. */
-static PyObject *fill_pyramid(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *values;
-    char *max_bytes, *row_bytes;
-    Py_ssize_t values_size, max_size, row_size;
-    if (!PyArg_ParseTuple(arguments, "y#y#y#", &values, &values_size, &max_bytes, &max_size,
-                          &row_bytes, &row_size))
-        return NULL;
-    Pyramid pyramid = {(const int64_t *)values, NULL, NULL, values_size / 8};
-    if (!is_whole(&pyramid, max_size, row_size))
-        return PyErr_Format(PyExc_ValueError, "the levels do not fit the values");
-    const int64_t *level = pyramid.values;
-    const int32_t *rows = NULL;
-    int64_t *block_max = (int64_t *)max_bytes;
-    int32_t *block_row = (int32_t *)row_bytes;
-    Py_BEGIN_ALLOW_THREADS
-    for (int64_t pairs = pyramid.rows / 2; pairs; pairs /= 2) {
-        for (int64_t pair = 0; pair < pairs; pair++) {
-            int64_t larger = 2 * pair + (level[2 * pair + 1] > level[2 * pair]);
-            block_max[pair] = level[larger], block_row[pair] = rows ? rows[larger] : (int32_t)larger;
-        }
-        level = block_max, rows = block_row, block_max += pairs, block_row += pairs;
-    }
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
 }

@@ -123,16 +123,6 @@ def test_100_000_slices_open_at_once_get_a_lane_each(native, is_nested):
     assert (lane == start).all()
 
 
-@given(st.lists(st.integers(-3, 3), max_size=70))
-def test_a_pyramid_is_the_same_in_c_and_python(values):
-    built = []
-    for native in (True, False):
-        with extensions(native):
-            pyramid = Pyramid.build(np.array(values, np.int64))
-        built.append((pyramid.block_max.tolist(), pyramid.block_row.tolist()))
-    assert built[0] == built[1]
-
-
 @given(st.lists(st.integers(-50, 50), min_size=1, max_size=70))
 def test_a_pyramid_finds_the_largest_of_every_range(values):
     first, stop = np.triu_indices(len(values) + 1, 1)

@@ -4,7 +4,7 @@ Raise one when that file's layout, or what is worked out for it, changes. Files 
 are ignored and built again. Raising INDEX_VERSION outdates all the others too.
 """
 
-INDEX_VERSION = 7  # store/trace.py, and what any reader makes of a trace
+INDEX_VERSION = 8  # store/trace.py, and what any reader makes of a trace
 SUMMARY_VERSION = 9  # analysis/summary.py
 LEDGER_VERSION = 1  # the allocations of each device
 CALL_TREE_VERSION = 1

@@ -17,7 +17,6 @@ from tb_plugin.sampler.blocks import blocks, fits_one_block
 from tb_plugin.sampler.take import take
 
 MAX_RECORDS = 2**31 - 1
-_WRITE_BYTES = 1 << 19  # the page cache takes large writes for much less a byte
 _BLOCK_RECORDS = 1 << 14
 
 
@@ -42,7 +41,7 @@ class Scratch(ExitStack):
 class SpilledColumn:
     def __init__(self, scratch: Scratch, dtype: DTypeLike) -> None:
         self._dtype = np.dtype(dtype)
-        file = tempfile.TemporaryFile(buffering=_WRITE_BYTES, dir=scratch.folder)  # noqa: SIM115
+        file = tempfile.TemporaryFile(dir=scratch.folder)  # noqa: SIM115
         self._file = scratch.enter_context(file)
         self.rows = 0
 
