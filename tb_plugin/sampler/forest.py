@@ -9,6 +9,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Bools, Ints, prefix_sums, sum_by
 from tb_plugin.sampler.blocks import blocks, gather
 from tb_plugin.sampler.native import SWEEPS, load_extension
 from tb_plugin.sampler.ordering import partition
+from tb_plugin.sampler.take import put, take
 
 
 class Forest:
@@ -55,7 +56,7 @@ class Forest:
         found[marked] = marked
 
         def climb(block: slice) -> bool:
-            further = found.take(found[block])
+            further = take(found, found[block])
             has_moved = not np.array_equal(further, found[block])
             found[block] = further
             return has_moved
@@ -141,5 +142,5 @@ def positions_in(rows: Ints, table_rows: int) -> Ints:
     """Maps a table's row to its position in `rows`. Any other row, and NO_ROW, maps to NO_ROW."""
     position = np.full(table_rows + 1, NO_ROW, np.int32)
     for block in blocks(len(rows)):
-        position[rows[block]] = np.arange(block.start, block.stop, dtype=np.int32)
+        put(position, rows[block], np.arange(block.start, block.stop, dtype=np.int32))
     return position

@@ -54,7 +54,8 @@ static int sweep_parents(const Intervals *in, const uint8_t *role, int64_t slack
     return row == in->count;
 }
 
-/* When each lane falls free, as the leaves of a tree of minima. The last lane is always unused. */
+/* When each lane falls free, as the leaves of a tree. A node is at most the least below it, and is
+ * raised only when a search finds it too low. The last lane is always unused. */
 typedef struct {
     int64_t *free_at;
     size_t leaves, used;
@@ -76,12 +77,17 @@ static int grow_tree(LaneTree *tree) {
 static inline size_t take_lane(LaneTree *tree, size_t lowest, int64_t start, int64_t end) {
     int64_t *free_at = tree->free_at;
     size_t node = tree->leaves + lowest;
-    while (free_at[node] > start) {
-        while (node & 1) node >>= 1;
-        node++;
+    for (;;) {
+        while (free_at[node] > start) {
+            /* From a right child, its parent is passed too. */
+            for (; node & 1; node >>= 1) free_at[node >> 1] = smaller(free_at[node - 1], free_at[node]);
+            node++;
+        }
+        if (node >= tree->leaves) break;
+        free_at[node] = smaller(free_at[2 * node], free_at[2 * node + 1]);
+        if (free_at[node] <= start) node *= 2;
     }
-    while (node < tree->leaves) node = 2 * node + (free_at[2 * node] > start);
-    for (size_t i = node; i > 1; end = smaller(end, free_at[i ^ 1]), i >>= 1) free_at[i] = end;
+    free_at[node] = end;
     size_t lane = node - tree->leaves;
     if (lane >= tree->used) tree->used = lane + 1;
     return lane;

@@ -1,8 +1,9 @@
 /* Copies or marks chosen rows of a column. take.py and blocks.py hold the contracts. */
 
 typedef struct {
-    const char *first;
+    char *first;
     int64_t count;
+    int is_target; /* the values go to these rows, and do not come from them */
 } Column;
 
 /* The sizes are constants at each call, so that the compiler makes a loop for each pair. */
@@ -14,7 +15,9 @@ static inline int copy_rows(Column column, size_t item_size, const char *rows, s
                                       : ((const int64_t *)rows)[i];
         row += row < 0 ? column.count : 0;
         if ((uint64_t)row >= (uint64_t)column.count) return 0;
-        memcpy(out + i * item_size, column.first + (size_t)row * item_size, item_size);
+        char *item = column.first + (size_t)row * item_size;
+        if (column.is_target) memcpy(item, out + i * item_size, item_size);
+        else memcpy(out + i * item_size, item, item_size);
     }
     return 1;
 }
@@ -42,17 +45,18 @@ static PyObject *mark_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) 
     Py_RETURN_NONE;
 }
 
-/* (values, the size of one, rows, the size of one, out) */
+/* (values, the size of one, rows, the size of one, out[, whether to copy the other way]) */
 static PyObject *take_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *values, *rows;
-    char *out; /* Python 3.10's stable ABI has no format for a writable buffer */
+    const char *rows;
+    char *values, *out; /* Python 3.10's stable ABI has no format for a writable buffer */
     Py_ssize_t values_size, item_size, rows_size, row_size, out_size;
-    if (!PyArg_ParseTuple(arguments, "y#ny#ny#", &values, &values_size, &item_size,
-                          &rows, &rows_size, &row_size, &out, &out_size))
+    int is_put = 0;
+    if (!PyArg_ParseTuple(arguments, "y#ny#ny#|p", &values, &values_size, &item_size,
+                          &rows, &rows_size, &row_size, &out, &out_size, &is_put))
         return NULL;
     if (!is_item_size(item_size) || !is_item_size(row_size) || out_size != rows_size / row_size * item_size)
         return PyErr_Format(PyExc_ValueError, "the sizes do not fit");
-    Column column = {values, values_size / item_size};
+    Column column = {values, values_size / item_size, is_put};
     size_t count = (size_t)(rows_size / row_size);
     int fits;
     Py_BEGIN_ALLOW_THREADS

@@ -150,6 +150,34 @@ def test_layouts_that_nearly_repeat_are_told_apart(layouts):
         assert scanned == read_plain(data)
 
 
+@pytest.mark.usefixtures("scanner")
+@settings(max_examples=60)
+@given(st.lists(events, min_size=1, max_size=3), st.randoms(use_true_random=False))
+def test_events_that_repeat_with_other_numbers_are_read_as_python_reads_them(shapes, chance):
+    others = ["0", "-0", "7", "-7", "1.5", "2e1", "9" * 18, "-" + "9" * 18, "9" * 19, "12345678"]
+
+    def repeat(text):
+        def number(found):
+            return chance.choice(others) if chance.random() < 0.3 else found[0]
+
+        return re.sub(r"(?<![\w.+-])-?[0-9]+(?![\w.])", number, text)
+
+    listed = ",".join([ANCHOR, *map(repeat, shapes * 8)])
+    scanned = read_plain(data := f'{{"traceEvents":[{listed}]}}'.encode())
+    with extensions(False):
+        assert scanned == read_plain(data)
+
+
+@pytest.mark.usefixtures("scanner")
+def test_events_are_read_on_when_too_many_differ_to_be_remembered():
+    written = [operator(f"op {n}", n, 1, **{"External id": n}) for n in range(20_000)]
+    read = read_plain(trace_text(written * 2).encode())
+    assert sorted(event["name"] for event in read["events"]) == sorted(
+        event["name"] for event in written * 2
+    )
+    assert [json.loads(text) for text in read["args"]] == [event["args"] for event in written * 2]
+
+
 def test_tied_rows_have_one_order_whoever_reads_their_events(tmp_path):
     names = ["d", "b", "needs a repair", "a", "c"]
     text = trace_text([kernel(name, 10 * at + 1, 5) for at, name in enumerate(names)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tb_plugin.sampler.blocks import gather, mark_used
-from tb_plugin.sampler.take import take
+from tb_plugin.sampler.take import put, take
 
 TYPES = [bool, np.uint8, np.int16, np.int32, np.int64, np.float64]
 
@@ -20,10 +20,23 @@ def test_gathering_equals_indexing(row_type, count):
             assert np.array_equal(found, column[chosen])
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("count", [5, 3000])
+def test_putting_equals_assigning(dtype, count):
+    random = np.random.default_rng(count)
+    rows, values = random.permutation(count + 9)[:count] - 9, random.integers(0, 3, count)
+    column, expected = np.ones((2, count + 9), dtype)
+    put(column, rows.astype(np.int32), values)
+    expected[rows] = values
+    assert np.array_equal(column, expected)
+
+
 @pytest.mark.parametrize(("length", "row"), [(3, 3), (3, -4), (0, 0), (0, -1), (3, -(2**63))])
 def test_a_row_outside_the_column_is_an_error(length, row):
     with pytest.raises(IndexError):
         take(np.zeros(length), np.full(3000, row))
+    with pytest.raises(IndexError):
+        put(np.zeros(length), np.full(3000, row), np.zeros(3000))
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from tb_plugin.backend.model.args import ABSENT, Arg
 from tb_plugin.backend.store.cache import Cache
 from tests.builder import operator, write_trace
+from tests.reading import extensions
 
 NUMBER, ANYTHING = Arg(("n",), is_integer=True), Arg(("old", "new"))
 LEAVES = st.none() | st.booleans() | st.integers(-(2**62), 2**62) | st.floats(-1e9, 1e9) | st.text()
@@ -42,3 +44,28 @@ def test_args_can_be_picked_in_any_order_and_twice(tmp_path, rows):
     events = [operator("a", 10 * n + 10, 1, **{NUMBER.keys[0]: n}) for n in range(3)]
     trace = Cache(None).open(write_trace(tmp_path / "t.json", events))
     assert trace.pick_args(np.array(rows), NUMBER).integers[NUMBER].tolist() == rows
+
+
+@pytest.mark.parametrize("is_native", [True, False], ids=["c", "python"])
+def test_args_that_differ_only_in_integers_come_back_as_written(tmp_path, is_native):
+    """The index is written once, and may then be read where the C code is not built."""
+    chance = random.Random(1)
+    extremes = [0, -1, 127, 128, 10**18 - 1, 1 - 10**18, 10**18, 1.5, "7"]
+    all_args = [
+        {key: chance.choice(extremes) for key in ("n", "new")}
+        | {f"k{at}": chance.choice(extremes[:6]) for at in range(chance.choice([0, 1, 40]))}
+        for _ in range(300)
+    ]
+    events = [operator("op", 10 + at, 1, **args) for at, args in enumerate(all_args)]
+    trace = Cache(None).open(write_trace(tmp_path / "t.json", events))
+    rows = chance.choices(range(len(events)), k=100)
+    wanted = [all_args[row] for row in rows]
+    with extensions(is_native):
+        texts = trace.args_texts(np.array(rows))
+        picked = trace.pick_args(np.array(rows), NUMBER, ANYTHING)
+    assert texts == [[json.dumps(args)] for args in wanted]
+    assert picked.integers[NUMBER].tolist() == [
+        args["n"] if type(args["n"]) is int else ABSENT for args in wanted
+    ]
+    code, values = picked.coded[ANYTHING]
+    assert [values[each] for each in code] == [args["new"] for args in wanted]

@@ -64,6 +64,7 @@ _DTYPE_OF_SPELLING = {
 BATCH = re.compile(rf"{BACKEND_CALL.pattern}coalesced$")
 # With NCCL's own ranges, such as ncclGroupEnd.
 PLUMBING = re.compile(rf"{C10D_LAYER.pattern}|^nccl(?!Dev|Kernel)[A-Z]\w+$")
+_STEP = "ProfilerStep#"
 _PEER_KEYS = {"send": "Dst Rank", "recv": "Src Rank"}
 _KEYS = frozenset(
     {
@@ -85,7 +86,8 @@ class CollectiveEvent(NamedTuple):
     def key(self) -> str:
         """Equal for sources that `describe` cannot tell apart."""
         if not self.args:
-            return self.name
+            is_step = self.name.startswith(_STEP) and not self.communicates
+            return _STEP if is_step else self.name
         return f"{self.name}{[item for item in self.args.items() if item[0] != 'Seq']}"
 
 
@@ -214,7 +216,7 @@ def find_groups(metadata: dict[str, Any]) -> JobGroups:
 def _caller(ancestors: list[str]) -> str | None:
     """The operator that asked for the collective; the layers of c10d say nothing of who did."""
     callers = [name for name in ancestors if not PLUMBING.match(name)]
-    if callers and not callers[0].startswith("ProfilerStep#"):
+    if callers and not callers[0].startswith(_STEP):
         return callers[0]
     layers = [name for name in ancestors if PLUMBING.match(name)]
     return layers[-1] if layers else None

@@ -289,7 +289,7 @@ def _describe_all(
 
     def describe_once(position: int, chain: list[CollectiveEvent]) -> CollectiveInfo:
         stream, in_graph, on_host = streams[position], in_graphs[position], on_hosts[position]
-        key = stream, in_graph, on_host, *[source.key() for source in chain]
+        key = stream, in_graph, on_host, chain[0].name, *[source.key() for source in chain]
         if key not in known:
             what = describe(chain, groups, stream, in_graph)
             known[key] = what._replace(is_request=on_host and what.fused is None)

@@ -12,7 +12,10 @@ from tb_plugin.backend.model.categories import HOST_COMPUTE
 from tb_plugin.backend.model.communication import C10D_LAYER
 from tb_plugin.backend.model.trace import GPU_WORK, Events, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.forest import Forest
 from tb_plugin.sampler.interval_set import IntervalSet
+from tb_plugin.sampler.take import take
 
 ATEN = re.compile(r"^aten::")
 _COLLECTIVE_OR_WAIT = re.compile(rf"{C10D_LAYER.pattern}|^_c10d_functional::")
@@ -43,8 +46,8 @@ def has_gpu(devices: Sequence[Device]) -> bool:
 
 def bounds_of(events: Events, rows: Ints) -> tuple[Ints, Ints]:
     """The events' starts and ends."""
-    start_ns = events.start_ns[rows]
-    return start_ns, start_ns + events.duration_ns[rows]
+    start_ns, end_ns = take(events.start_ns, rows), take(events.duration_ns, rows)
+    return start_ns, np.add(start_ns, end_ns, out=end_ns)
 
 
 def intervals_of(events: Events, rows: Ints) -> IntervalSet:
@@ -74,32 +77,27 @@ def find_devices(trace: Columns, operators: Ints, communication: Ints) -> list[D
 
 def _host_compute(trace: Columns, operators: Ints) -> Ints:
     """The `aten::` operators that lie in no collective and no wait."""
-    parent = trace.events.parent
-    is_excluded = np.zeros(len(parent), bool)
-    is_excluded[operators] = names_match(trace, operators, _COLLECTIVE_OR_WAIT)
-    rows = operators[names_match(trace, operators, HOST_COMPUTE)]
-    rows = rows[trace.events.kind[rows] == Kind.OPERATOR]
-    # Pointer jumping: each round doubles how many of its ancestors a row has been checked against.
-    above, climbing = parent.copy(), operators[parent[operators] != NO_ROW]
-    while len(climbing):
-        is_excluded[climbing] |= is_excluded[above[climbing]]
-        above[climbing] = above[above[climbing]]
-        climbing = climbing[above[climbing] != NO_ROW]
-    return np.compress(~is_excluded[rows], rows)
+    events = trace.events
+    is_excluded = np.zeros(len(events.parent), bool)
+    is_excluded[operators[names_match(trace, operators, _COLLECTIVE_OR_WAIT)]] = True
+    is_compute = names_match(trace, operators, HOST_COMPUTE)
+    rows = operators[is_compute & (gather(events.kind, operators) == Kind.OPERATOR)]
+    return np.compress(gather(Forest(events.parent).nearest(is_excluded), rows) == NO_ROW, rows)
 
 
 def _device(
     trace: Columns, process: int, number: int | None, compute: Ints, comm: Ints, memory: Ints
 ) -> Device:
-    events = trace.events
-    computing, communicating = intervals_of(events, compute), intervals_of(events, comm)
+    bounds = [bounds_of(trace.events, rows) for rows in (compute, comm, memory)]
+    computing, communicating, copying = (IntervalSet.union(*each) for each in bounds)
     overlap, exposed_comm = communicating.split_by(computing)
     compute_only = computing.outside(overlap)
     kernels = IntervalSet.merge(computing, communicating)
-    exposed_memory = intervals_of(events, memory).outside(kernels)
-    start_ns, end_ns = bounds_of(events, np.concatenate((compute, comm, memory)))
+    exposed_memory = copying.outside(kernels)
+    start_ns = min(int(starts_ns.min()) for starts_ns, _ in bounds if len(starts_ns))
+    end_ns = max(int(ends_ns.max()) for _, ends_ns in bounds if len(ends_ns))
     states = States(compute_only, overlap, exposed_comm, exposed_memory)
-    return Device(process, number, int(start_ns.min()), int(end_ns.max()), states)
+    return Device(process, number, start_ns, end_ns, states)
 
 
 def longest_intervals(intervals: IntervalSet, count: int) -> list[tuple[int, int]]:

@@ -209,7 +209,7 @@ class TraceColumns:
     # If set, each event's row in the LABEL_COLUMNS, which a reader may leave in the file's order.
     label_rows: Ints | None = None
 
-    def labels(self, column: str, rows: Ints) -> Ints:
+    def labels(self, column: str, rows: Ints | slice) -> Ints:
         """Those events' values in one of the LABEL_COLUMNS."""
-        rows = rows if self.label_rows is None else take(self.label_rows, rows)
-        return take(getattr(self.events, column), rows)
+        values: Ints = getattr(self.events, column)
+        return values[rows] if self.label_rows is None else take(values, self.label_rows[rows])

@@ -6,7 +6,7 @@ import numpy as np
 
 from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Flows, Kind, is_kind
 from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
-from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.blocks import aside
 from tb_plugin.sampler.sweeps import Intervals, Role, find_parents
 from tb_plugin.sampler.take import take
 
@@ -32,11 +32,12 @@ def host_parents(events: Intervals, kind: Array) -> Ints:
     roles = np.zeros(len(Kind), np.uint8)
     roles[list(OPERATORS)] = Role.CONTAINER
     roles[list(_HOST_LEAVES)] = Role.LEAF
-    parent = find_parents(events, gather(roles, kind), slack_ns)
-    is_frame = kind == Kind.PYTHON_FRAME
-    if is_frame.any():
-        callers = find_parents(events, is_frame * np.uint8(Role.CONTAINER), slack_ns)
-        np.maximum(parent, callers, out=parent)
+    if not (is_frame := kind == Kind.PYTHON_FRAME).any():
+        return find_parents(events, take(roles, kind), slack_ns)
+    with aside(len(kind)) as other:
+        callers = other.submit(find_parents, events, is_frame * np.uint8(Role.CONTAINER), slack_ns)
+        parent = find_parents(events, take(roles, kind), slack_ns)
+    np.maximum(parent, callers.result(), out=parent)
     return parent
 
 

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -22,11 +22,13 @@ import orjson
 from tb_plugin.backend.files.compression import deflate_library
 from tb_plugin.backend.store.mapped import Origin, Version, map_file, version_of
 from tb_plugin.sampler.arrays import Array
+from tb_plugin.sampler.blocks import map_ahead
 
 _MAGIC = b"tbtrace\n"
 _FOOTER = struct.Struct("<QI8s")
 _ALIGNMENT_BYTES = 64
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 256 << 10  # it stays in the processor's cache between the copy and the checksum
+_SHARED_CHECK_BYTES = 32 << 20  # a larger file is checked on several cores
 _BACKDATED_NS = 2 * 10**9  # more than a tick of any file system's clock
 
 _Table = TypeVar("_Table")
@@ -80,9 +82,12 @@ class ContainerWriter:
         self._file.write(bytes(-self._file.tell() % _ALIGNMENT_BYTES))
         offset, rows, checksum = self._file.tell(), 0, 0
         for piece in pieces:
-            data = np.ascontiguousarray(piece, dtype).data
-            rows, checksum = rows + len(piece), deflate_library.crc32(data, checksum)
-            self._file.write(data)
+            data, rows = np.ascontiguousarray(piece, dtype).view(np.uint8).data, rows + len(piece)
+            for start in range(0, len(data), _PIECE_BYTES):
+                checksum = deflate_library.crc32(
+                    part := data[start : start + _PIECE_BYTES], checksum
+                )
+                self._file.write(part)
         self.directory[name] = _Section(dtype.str, rows, offset, checksum)
 
     def add_table(self, name: str, table: Any) -> None:
@@ -116,9 +121,9 @@ class Container:
             self._origin: Origin | None = origin
             if status.st_size <= max_copied_bytes:
                 self._map, self.copied_bytes = file.readall(), status.st_size
-                self._check(io.BytesIO(self._map), origin.version)
+                self._check(io.BytesIO(self._map), origin)
                 return
-            self._check(file, origin.version)
+            self._check(file, origin)
             try:
                 self._map = map_file(file, origin)
             except ValueError as error:
@@ -133,12 +138,17 @@ class Container:
         container._directory, container._origin = out.directory, None
         return container
 
-    def _check(self, file: BinaryIO, version: Version) -> None:
+    def _check(self, file: BinaryIO, origin: Origin) -> None:
         self._directory = _read_directory(file)
-        if version not in _verified:
-            for section in self._directory.values():
+        if origin.version in _verified:
+            return
+        sections = sorted(self._directory.values(), key=lambda each: each.offset - each.end)
+        if file.seek(0, os.SEEK_END) > _SHARED_CHECK_BYTES:
+            list(map_ahead(partial(_verify_apart, origin), sections))
+        else:
+            for section in sections:
                 _verify(file, section)
-            _verified.add(version)
+        _verified.add(origin.version)
 
     @property
     def is_current(self) -> bool:
@@ -192,6 +202,14 @@ def _read_directory(file: BinaryIO) -> dict[str, _Section]:
     if last_end != end - size:  # bytes lost or added in the middle
         raise DamagedIndexError
     return directory
+
+
+def _verify_apart(origin: Origin, section: _Section) -> None:
+    """With a file position of its own."""
+    with origin.path.open("rb", buffering=0) as file:
+        if version_of(os.fstat(file.fileno())) != origin.version:
+            raise DamagedIndexError
+        _verify(file, section)
 
 
 def _verify(file: BinaryIO, section: _Section) -> None:

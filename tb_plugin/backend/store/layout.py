@@ -8,6 +8,7 @@ import numpy as np
 from tb_plugin.backend.model.trace import GPU_WORK, INSTANTS, Events, Kind
 from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.forest import positions_in
 from tb_plugin.sampler.ordering import partition
 from tb_plugin.sampler.sweeps import Intervals, Role, pack_lanes
 
@@ -34,7 +35,7 @@ _ROLE_OF_KIND[[*GPU_WORK, *INSTANTS, Kind.HOST_COLLECTIVE]] = Role.IGNORED
 
 
 class Layout(NamedTuple):
-    order: Ints  # the events, by lane and then time
+    new_row: Ints  # each event's, by lane and then time. An extra place maps NO_ROW to itself
     lane_offsets: Ints
 
 
@@ -52,7 +53,8 @@ class LaneTrack(NamedTuple):
 def lay_out(events: Events) -> Layout:
     intervals = Intervals(events.thread, events.start_ns, events.duration_ns)
     role, layer = (gather(of_kind, events.kind) for of_kind in (_ROLE_OF_KIND, _LAYER_OF_KIND))
-    return Layout(*partition(pack_lanes(intervals, role, layer)))
+    order, lane_offsets = partition(pack_lanes(intervals, role, layer))
+    return Layout(positions_in(order, len(order)), lane_offsets)
 
 
 def find_tracks(events: Events, lane_offsets: Ints) -> list[LaneTrack]:

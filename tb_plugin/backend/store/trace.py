@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,11 +27,11 @@ from tb_plugin.backend.store.container import Container, ContainerWriter
 from tb_plugin.backend.store.content import describe_content
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
-from tb_plugin.sampler.arrays import NO_ROW, Array, Ints, group_offsets, prefix_sums
-from tb_plugin.sampler.blocks import aside, blocks, gather, map_blocks
+from tb_plugin.sampler.arrays import Array, Ints, group_offsets, prefix_sums
+from tb_plugin.sampler.blocks import aside, blocks
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
-from tb_plugin.sampler.take import take
+from tb_plugin.sampler.take import put, take
 
 _ROW_REFERENCES = ("parent", "launch")
 
@@ -41,27 +42,29 @@ def write_trace(columns: TraceColumns, file: BinaryIO) -> None:
     with aside(len(columns.events.kind)) as other:
         laying_out = other.submit(lay_out, columns.events)
         _write_unordered(columns, out)
-    order, lane_offsets = laying_out.result()
+    new_row, lane_offsets = laying_out.result()
     out.add_array("lanes.offsets", lane_offsets)
-    _write_durations(gather(columns.events.duration_ns, order), out)
-
-    new_row = np.full(len(order) + 1, NO_ROW, np.int32)  # the extra place maps NO_ROW to itself
-    for block in blocks(len(order)):
-        new_row[order[block].astype(np.intp)] = np.arange(block.start, block.stop, dtype=np.int32)
-
-    def in_order(name: str, block: slice) -> Array:
-        if name in LABEL_COLUMNS:
-            return columns.labels(name, order[block])
-        values = take(getattr(columns.events, name), order[block])
-        return take(new_row, values) if name in _ROW_REFERENCES else values
-
-    for name, values in vars(columns.events).items():
-        if name != "duration_ns":
-            pieces = map_blocks(partial(in_order, name), len(order))
-            out.add_pieces(f"events.{name}", values.dtype, pieces)
+    names = [name for name in vars(columns.events) if name != "duration_ns"]
+    with aside(len(new_row)) as other:  # orders each column while the one before it is written
+        ordering = other.submit(_in_lane_order, columns, names[0], new_row)
+        for name, following in pairwise([*names, "duration_ns"]):
+            values = ordering.result()
+            ordering = other.submit(_in_lane_order, columns, following, new_row)
+            out.add_array(f"events.{name}", values)
+    _write_durations(ordering.result(), out)
     flows = columns.flows
     out.add_table("flows", Flows(new_row[flows.source], new_row[flows.target], flows.category))
     out.finish()
+
+
+def _in_lane_order(columns: TraceColumns, name: str, new_row: Ints) -> Array:
+    """Reads the column in its own order, since a lane's rows may lie far apart in it."""
+    values = getattr(columns.events, name)
+    ordered = np.empty(len(new_row) - 1, values.dtype)
+    for block in blocks(len(ordered)):
+        piece = columns.labels(name, block) if name in LABEL_COLUMNS else values[block]
+        put(ordered, new_row[block], take(new_row, piece) if name in _ROW_REFERENCES else piece)
+    return ordered
 
 
 def _write_durations(duration_ns: Ints, out: ContainerWriter) -> None:
