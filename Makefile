@@ -40,7 +40,7 @@ sanitize: .venv/.package .venv/.test
 	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
 	  $(abspath $(BIN))/python -m pytest --quiet --capture=sys \
 	  -k 'not [python and not python] and not real_traces and not logdirs and not test_source' \
-	  tests/reader tests/sampler/test_sweeps.py tests/sampler/test_dag.py tests/store/test_args.py \
+	  tests/reader tests/sampler tests/store/test_args.py \
 	  tests/sampler/test_forest.py tests/sampler/test_groups.py tests/sampler/test_tree_totals.py $(FLAGS)
 
 fuzz:

@@ -8,11 +8,15 @@ import warnings
 import zlib
 from contextlib import nullcontext, suppress
 
+import numpy as np
+import zstandard
+
 if __name__ == "__main__":
     import atheris
 
 with atheris.instrument_imports(include=["tb_plugin"]) if __name__ == "__main__" else nullcontext():
     from tb_plugin.backend.model.errors import FormatError
+    from tb_plugin.backend.readers.args_block import texts_of
     from tb_plugin.backend.readers.chrome.batch import ArgColumn
     from tb_plugin.backend.readers.chrome.stream import EventStream
     from tb_plugin.backend.readers.notices import Notices
@@ -24,11 +28,17 @@ WHOLE_BYTES = 1 << 20
 
 
 def rows_of(offset, batch):
-    numbers = batch.rows[["ts_ns", "dur_ns", "id", "phase", "correlation"]].tolist()
-    for position, (row, plain) in enumerate(zip(batch.rows, numbers, strict=True)):
-        texts = [batch.strings[row[column]] for column in ("name", "category", "thread")]
-        values = batch.readings["number"][batch.readings["row"] == position]
-        yield offset + int(row["offset"]), plain, texts, values.tobytes()
+    """Each row, with its offset in the file first. Nothing in it counts within the chunk."""
+    args = texts_of(zstandard.decompress(batch.args_block), np.arange(batch.records))
+    for table in (batch.events, batch.flow_points, batch.others):
+        for values in zip(*(column.tolist() for column in table.values()), strict=True):
+            row = dict(zip(table, values, strict=True))
+            for name in row.keys() & {"name", "category", "thread"}:
+                row[name] = batch.strings[row[name]]
+            if (record := row.pop("record", None)) is not None:
+                readings = batch.readings["number"][batch.readings["record"] == record]
+                row |= {"args": args[record], "readings": readings.tobytes()}
+            yield offset + row.pop("offset"), row
 
 
 def outcome(file, chunk_bytes, native):
@@ -38,7 +48,7 @@ def outcome(file, chunk_bytes, native):
         try:
             source = Source(file, size_bytes)
             stream = EventStream(source, ARG_COLUMNS, notices := Notices(), chunk_bytes)
-            rows = [row for offset, batch in stream for row in rows_of(offset, batch)]
+            rows = dict(row for offset, batch in stream for row in rows_of(offset, batch))
         except FormatError as error:
             return str(error)
     return rows, [note.text for note in notices.notes()], repr(stream.metadata)

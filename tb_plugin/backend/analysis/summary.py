@@ -44,14 +44,14 @@ def write_summary(trace: StoredTrace, out: ContainerWriter, show: _Show | None =
     with aside(len(trace.events.kind)) as other:
         stepping = other.submit(find_steps, trace, operators)
         communication = find_communication(trace, operators)
-        describe = partial(other.submit, describe_collectives, trace, communication, operators)
-        describing = None if show else describe()  # it would hold up the timeline
+        describe = partial(describe_collectives, trace, communication, operators)
+        describing = None if show else other.submit(describe)  # it would hold up the timeline
         devices = find_devices(trace, operators, communication)
         lost = find_lost_launches(trace)
         end_ns = find_records_end_ns(trace, lost, trace.facts.duration_ns)
         if show and has_gpu(devices):  # else `has_compute` needs the collectives
             show(partial(_add_timeline_part, stepping.result(), devices, end_ns))
-        describing = describing or describe()
+        describing = describing or other.submit(describe)
         parts = find_parts(trace, operators, devices, lost, trace.facts.duration_ns)
         out.add_document("facts", asdict(trace.facts))
         _add_timeline_part(stepping.result(), devices, end_ns, out)
