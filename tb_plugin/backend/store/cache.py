@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import platformdirs
 
@@ -59,6 +60,8 @@ _ADVICE = {
 }
 _NO_WRITING = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _unwritten: set[Path] = set()  # derived files that failed so, and are not worked out twice again
+# Those that something still holds. A second map of a file would fault each of its pages in again.
+_open_traces = WeakValueDictionary[Path, StoredTrace]()
 
 
 def speed_notices() -> list[str]:
@@ -133,8 +136,10 @@ class Cache:
         return cache
 
     def find(self, key: str) -> StoredTrace | None:
+        path = self._index_path(key)
         try:
-            trace = StoredTrace(self._index_path(key))
+            if not (trace := _open_traces.get(path)) or not trace.is_current:
+                trace = _open_traces[path] = StoredTrace(path)
         except (OSError, DamagedIndexError):
             return None
         self._mark_used(key)
