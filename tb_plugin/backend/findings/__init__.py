@@ -1,6 +1,7 @@
 """What to mend in a run, and what that gains. A finding is a module with a `RULE`, listed here."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from importlib import import_module
 from typing import Any
 
@@ -66,7 +67,7 @@ def find_all(run: Run, *, is_quick: bool = False) -> tuple[list[Finding], list[N
     traces_left, skipped_jobs = 0 if is_quick else MAX_TRACES, 0
     for job, scopes in jobs:
         stats = RunStats(run, job, scopes, is_quick=traces_left <= 0)
-        own, about = _judge(stats, traces_left)
+        own, about, early = _judge(stats, traces_left)
         if not own and len(jobs) == 1 and not is_quick:
             about.append(_why_none(stats, is_complete=_is_complete(run, job)))
         if stats.is_quick:
@@ -74,9 +75,8 @@ def find_all(run: Run, *, is_quick: bool = False) -> tuple[list[Finding], list[N
         elif not any(finding.explanation.fix for finding in own):
             traces_left -= 1  # for its kernels
         else:
-            replay = JobReplay(
-                stats, {each.explanation.place.trace.path for each in own}, traces_left
-            )
+            needed = {each.explanation.place.trace.path for each in own}
+            replay = early.result() if early else JobReplay(stats, needed, traces_left)
             own, said = rank_by_gain(own, replay)
             about, traces_left = said + about + replay.notes, traces_left - replay.traces
         if len(jobs) > 1:
@@ -98,11 +98,13 @@ def find_all(run: Run, *, is_quick: bool = False) -> tuple[list[Finding], list[N
     return sorted(found, key=by_gain), [*notes, *remarks.notes()]
 
 
-def _judge(stats: RunStats, max_traces: int) -> tuple[list[Finding], list[Note]]:
-    """One job's findings without their gains, and notes on them.
+def _judge(
+    stats: RunStats, max_traces: int
+) -> tuple[list[Finding], list[Note], "Future[JobReplay] | None"]:
+    """One job's findings without their gains, notes on them, and its replay if that was begun.
 
-    In a large trace, judging kernels, building the replay's graph and explaining the other
-    findings each take long, so they run side by side.
+    In a large trace, judging kernels, replaying and explaining the other findings each take long,
+    so they run side by side. Only a replay of a sample of ranks needs the findings first.
     """
 
     def detect(*, reads_kernels: bool) -> list[tuple[Rule[Any], Loss[Any]]]:
@@ -114,12 +116,15 @@ def _judge(stats: RunStats, max_traces: int) -> tuple[list[Finding], list[Note]]
 
     with Aside() as aside:
         on_kernels = aside.start(lambda: explain(detect(reads_kernels=True)))
-        losses = detect(reads_kernels=False)
+        losses, replay = detect(reads_kernels=False), None
         if len(stats.scopes) <= max_traces and not all(rule.is_fatal for rule, _ in losses):
-            aside.start(lambda: JobReplay(stats, (), max_traces))  # its graph is then remembered
+            replay = aside.start(lambda: JobReplay(stats, (), max_traces))
         found = fold_symptoms(explain(losses), stats)
         notes = list(note_overhead(found))
-    return sorted(found + on_kernels.result(), key=lambda each: RULES.index(each.rule)), notes
+        if replay and not on_kernels.done():
+            rank_by_gain(found, replay.result())  # the replay remembers each answer
+    found = sorted(found + on_kernels.result(), key=lambda each: RULES.index(each.rule))
+    return found, notes, replay
 
 
 def _unjudged(stats: RunStats, job: Job) -> Iterator[tuple[Note, Scope]]:

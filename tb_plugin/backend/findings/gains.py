@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from tb_plugin.backend.files.location import AnyPath
@@ -46,6 +45,8 @@ class JobReplay:
 
     def __init__(self, stats: RunStats, needed: Collection[AnyPath], max_traces: int) -> None:
         self.notes: list[Note] = []
+        self._gains: dict[tuple[tuple[Change, ...], bool], Gain | None] = {}
+        self._paths_ns: dict[tuple[Change, ...], Counter[str]] = {}
         judged = list({d.scope.trace.path: d.scope.trace for d in stats.judged}.values())
         traces = _sample(judged, needed, max_traces)
         self.traces, self._is_sample = len(traces), len(traces) < len(judged)
@@ -77,7 +78,7 @@ class JobReplay:
     def has_every_rank(self) -> bool:
         return not any(note.code in ("untraced_ranks", "sampled_ranks") for note in self.notes)
 
-    @cached_property
+    @property
     def explains_the_step(self) -> bool:
         """Otherwise a small gain may only show what the trace lacks.
 
@@ -95,7 +96,7 @@ class JobReplay:
 
         That is the kind that the fix brings onto the critical path, or else the path's largest.
         """
-        after_ns = self._path_after_ns(fix.changes) if fix else self._path_ns
+        after_ns = self._path_after_ns(tuple(fix.changes)) if fix else self._path_ns
         if not (step_ns := after_ns.total()):
             return None
         grown = [
@@ -106,38 +107,52 @@ class JobReplay:
         kind = grown[0] if grown else after_ns.most_common(1)[0][0]
         return kind, after_ns[kind] / step_ns
 
-    @cached_property
+    @property
     def _path_ns(self) -> Counter[str]:
-        return self._path_after_ns([])
+        return self._path_after_ns(())
 
-    def _path_after_ns(self, changes: Sequence[Change]) -> Counter[str]:
+    def _path_after_ns(self, changes: tuple[Change, ...]) -> Counter[str]:
         assert self._graph
-        totals_ns = kind_totals_ns(Prediction(self._graph, changes))
-        return Counter({kind: round(time_ns) for kind, time_ns in totals_ns.items()})
+        if changes not in self._paths_ns:
+            totals_ns = kind_totals_ns(Prediction(self._graph, changes))
+            self._paths_ns[changes] = Counter({kind: round(ns) for kind, ns in totals_ns.items()})
+        return self._paths_ns[changes]
 
-    def gain_of(self, fixes: Sequence[Fix]) -> Gain | None:
-        """Of all the fixes at once. None where that is unknown."""
+    def gain_of(self, fixes: Sequence[Fix], *, has_range: bool = True) -> Gain | None:
+        """Of all the fixes at once. None where that is unknown.
+
+        Without `has_range`, which costs two more passes, both bounds are the gain itself.
+        """
         if self._graph is None or (self._is_sample and any(f.needs_every_rank for f in fixes)):
             return None
-        every = self._replay(fixes)
+        every = self._replay(fixes, has_range)
         share = min(fix.share for fix in fixes)
         if every is None or share == 1:
             return every
-        rest = self._replay([fix for fix in fixes if fix.share == 1])
+        rest = self._replay([fix for fix in fixes if fix.share == 1], has_range)
         if rest is None:
             return None
         return Gain._make(low + share * (high - low) for low, high in zip(rest, every, strict=True))
 
-    def _replay(self, fixes: Sequence[Fix]) -> Gain | None:
-        assert self._graph
-        prediction = Prediction(self._graph, [change for fix in fixes for change in fix.changes])
-        step_ns, changes = prediction.measured_ns, prediction.changes
-        if not step_ns or (changes and len(prediction.idle_changes) == len(changes)):
+    def _replay(self, fixes: Sequence[Fix], has_range: bool) -> Gain | None:
+        changes = tuple(change for fix in fixes for change in fix.changes)
+        if (key := (changes, has_range)) not in self._gains:
+            self._gains[key] = self._gain_after(*key)
+        if not (gain := self._gains[key]):
             return None
         saved_ns = sum(fix.saved_ns or 0 for fix in fixes)
-        low_ns, high_ns = prediction.range_ns if changes else (step_ns, step_ns)
-        gains_ns = prediction.gain_ns, step_ns - high_ns, step_ns - low_ns
-        return Gain._make([*(gain_ns + saved_ns for gain_ns in gains_ns), step_ns])
+        return Gain._make([*(gain_ns + saved_ns for gain_ns in gain[:-1]), gain.step_ns])
+
+    def _gain_after(self, changes: Sequence[Change], has_range: bool) -> Gain | None:
+        assert self._graph
+        prediction = Prediction(self._graph, changes)
+        step_ns = prediction.measured_ns
+        if not step_ns or (changes and len(prediction.idle_changes) == len(changes)):
+            return None
+        low_ns = high_ns = prediction.predicted_ns if changes else step_ns
+        if changes and has_range:
+            low_ns, high_ns = prediction.range_ns
+        return Gain(prediction.gain_ns, step_ns - high_ns, step_ns - low_ns, step_ns)
 
 
 def _note_whole_trace(stats: RunStats) -> list[Note]:

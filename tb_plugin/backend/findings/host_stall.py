@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -88,9 +90,10 @@ _UNNAMED_STALL_IN_NVTX = (
 
 
 def _explain(device: DeviceStats) -> Explanation:
-    trace, lost, work = device.open(), device.lost("stalls"), device.work()
-    launchers = launching_threads(trace.events, work).tolist()
-    threads, kinds = set(launchers or range(len(trace.threads))), (*HOST_KINDS, Kind.OVERHEAD)
+    trace, lost, work = device.open(), device.lost("stalls"), cache(device.work)
+    launchers = (launching_threads(trace.events, rows).tolist() for rows in device.scan_work())
+    threads = set(chain.from_iterable(launchers)) or set(range(len(trace.threads)))
+    kinds = *HOST_KINDS, Kind.OVERHEAD
     by_stem_ns, longest = Counter[str](), dict[str, Location]()
     short, by_one_off_ns = ShortSlices(), Counter[_OneOff]()
     for start_ns, end_ns in longest_intervals(lost, _STALLS_NAMED):
@@ -100,7 +103,8 @@ def _explain(device: DeviceStats) -> Explanation:
         if not found:
             short.add(trace, slices, end_ns - start_ns)
         one_off = _one_off_in(slices, end_ns - start_ns)
-        if found and _MAY_LOAD.search(found.name) and _launches_new_kernel(trace, work, found.row):
+        may_load = found and _MAY_LOAD.search(found.name)
+        if found and may_load and _launches_new_kernel(trace, work(), found.row):
             one_off = _LOADING
         if one_off:
             by_one_off_ns[one_off] += end_ns - start_ns

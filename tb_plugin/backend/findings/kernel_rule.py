@@ -32,10 +32,10 @@ def rule_for_kernels(
     """The time at stake is the GPU time that would be saved, on the GPU that computes the most."""
 
     def detect(run: RunStats) -> Iterator[Loss[Saving]]:
-        if (work := run.kernels) and run.busiest and len((saving := work.saving(find_saving)).at):
-            saved_ns = float(work.spread(saving).sum())
-            if saved_ns >= MIN_SHARE * run.busiest.span_ns:
-                yield Loss(saved_ns, run.busiest.span_ns, saving)
+        if (work := run.kernels) and run.busiest:
+            saving = work.saving(find_saving)
+            if saving.saved_ns.sum() >= MIN_SHARE * run.busiest.span_ns:
+                yield Loss(float(work.spread(saving).sum()), run.busiest.span_ns, saving)
 
     def explain(loss: Loss[Saving], run: RunStats) -> Explanation:
         work, device, (affected, saved_ns) = run.kernels, run.busiest, loss.cause

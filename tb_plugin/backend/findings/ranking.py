@@ -52,9 +52,8 @@ def rank_by_gain(findings: list[Finding], replay: JobReplay) -> tuple[list[Findi
         if (fix := each.explanation.fix) and fix.changes
     ][:_FIXES_TOGETHER]
     fixes = [fix for _, fix in top]
-    together = (
-        replay.gain_of(fixes) if len(top) > 1 or (top and len(useful) < len(findings)) else None
-    )
+    is_needed = len(top) > 1 or (top and len(useful) < len(findings))
+    together = replay.gain_of(fixes, has_range=False) if is_needed else None
     kept, notes = [], []
     if together and len(top) > 1:
         notes.append(_note_together([title for title, _ in top], together, replay))
@@ -68,10 +67,10 @@ def rank_by_gain(findings: list[Finding], replay: JobReplay) -> tuple[list[Findi
             later = _later_gain(finding, fixes, together, replay)
             notes.append(_note_no_gain(finding, [*_limit(None, replay), *later]))
         else:
-            finding.explanation.evidence.extend(
-                [_NO_GAIN, *_limit(None, replay), *_later_gain(finding, fixes, together, replay)]
-            )
-            kept.append(finding)
+            later = _later_gain(finding, fixes, together, replay)
+            evidence = [*finding.explanation.evidence, _NO_GAIN, *_limit(None, replay), *later]
+            explanation = finding.explanation._replace(evidence=evidence)
+            kept.append(finding._replace(explanation=explanation))
     return kept, list(dict.fromkeys(notes))
 
 
@@ -90,7 +89,7 @@ def _later_gain(
 ) -> list[str]:
     """A sentence on what it would gain once the first fixes are made, if that is notable."""
     fix = finding.explanation.fix
-    if not (before and fix and (after := replay.gain_of([*first, fix]))):
+    if not (before and fix and (after := replay.gain_of([*first, fix], has_range=False))):
         return []
     if (gain_ns := after.gain_ns - before.gain_ns) < _MIN_GAIN * after.step_ns:
         return []

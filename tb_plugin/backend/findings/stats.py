@@ -72,16 +72,22 @@ class DeviceStats:
 
     def work(self, kinds: Sequence[Kind] = GPU_WORK, during: IntervalSet | None = None) -> Ints:
         """The rows of its GPU's work: all of it, or what starts in some time."""
-        found: list[Ints] = [np.empty(0, np.int32)]
-        if self.gpu is not None:
-            trace, process = self.open(), self.scope.trace.summary().devices[self.position].process
-            is_own_thread = np.array([thread.process == process for thread in trace.threads])
-            for rows in scan_events(trace, kinds):
-                is_kept = take(is_own_thread, take(trace.events.thread, rows))
-                if during:
-                    is_kept &= during.holds(take(trace.events.start_ns, rows))
-                found.append(rows.astype(np.int32)[is_kept])
-        return np.concatenate(found)
+        return np.concatenate([np.empty(0, np.int64), *self.scan_work(kinds, during)])
+
+    def scan_work(
+        self, kinds: Sequence[Kind] = GPU_WORK, during: IntervalSet | None = None
+    ) -> Iterator[Ints]:
+        """The rows of `work` a block at a time."""
+        if self.gpu is None:
+            return
+        trace, process = self.open(), self.scope.trace.summary().devices[self.position].process
+        is_own_thread = np.array([thread.process == process for thread in trace.threads])
+        before_ns = int(during.end_ns.max(initial=0)) if during else None
+        for rows in scan_events(trace, kinds, before_ns=before_ns):
+            is_kept = take(is_own_thread, take(trace.events.thread, rows))
+            if during:
+                is_kept &= during.holds(take(trace.events.start_ns, rows))
+            yield rows if is_kept.all() else rows[is_kept]
 
     def kernel_durations_ns(self, start_ns: int, end_ns: int) -> Ints:
         during = self.window.inside(IntervalSet.between(start_ns, end_ns))

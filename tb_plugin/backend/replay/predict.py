@@ -116,8 +116,9 @@ class Prediction:
     def predicted_ns(self) -> float:
         return self._step_ns([replay.likeliest[0] for replay in self.replays])
 
-    @cached_property
+    @property
     def range_ns(self) -> tuple[float, float]:
+        """Not cached: before Python 3.12 that would let one thread at a time replay."""
         bounds_ns = (
             self._step_ns([replay.lowest() for replay in self.replays]),
             self._step_ns([replay.highest() for replay in self.replays]),
