@@ -16,6 +16,7 @@ static int64_t end_of(const Intervals *in, Py_ssize_t row) {
     return in->start[row] + in->duration[row];
 }
 
+#include "count_edges.h"
 #include "dag.h"
 #include "interval_sets.h"
 #include "look_up.h"
@@ -41,6 +42,7 @@ static PyMethodDef functions[] = {
     {"mark_outermost", mark_outermost, METH_VARARGS, NULL},
     {"find_positions", find_positions, METH_VARARGS, NULL},
     {"total_trees", total_trees, METH_VARARGS, NULL},
+    {"count_edges", count_edges, METH_VARARGS, NULL},
     {"sum_groups", sum_groups, METH_VARARGS, NULL},
     {"argmax_groups", argmax_groups, METH_VARARGS, NULL},
     {"number_paths", number_paths, METH_VARARGS, NULL},

@@ -7,8 +7,8 @@ import numpy as np
 from tb_plugin.sampler.arrays import Bools, Ints, prefix_sums, sum_by
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.native import SWEEPS, load_extension
+from tb_plugin.sampler.segments import count_edges
 
-_MANY_TIMES = 4  # for each edge; then it is quicker to look the edges up among the times
 _EITHER, _BOTH, _ONLY_FIRST = range(3)  # as in interval_sets.h
 
 
@@ -75,11 +75,7 @@ class IntervalSet:
         if len(self.start_ns) == 1:
             return (time_ns >= int(self.start_ns[0])) & (time_ns < int(self.end_ns[0]))
         edges_ns = np.column_stack([self.start_ns, self.end_ns]).ravel()
-        if len(time_ns) > _MANY_TIMES * len(edges_ns) and (time_ns[1:] >= time_ns[:-1]).all():
-            counts = np.diff(np.searchsorted(time_ns, edges_ns), prepend=0, append=len(time_ns))
-            return np.repeat(np.arange(len(counts)) % 2 == 1, counts)
-        is_in: Bools = np.searchsorted(edges_ns, time_ns, "right") % 2 == 1
-        return is_in
+        return (count_edges(edges_ns, time_ns) & 1).astype(bool)
 
     def split_by(self, other: "IntervalSet") -> tuple["IntervalSet", "IntervalSet"]:
         """The parts inside the other, and those outside it."""

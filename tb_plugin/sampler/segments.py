@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tb_plugin.sampler.arrays import Ints, prefix_sums
+from tb_plugin.sampler.native import SWEEPS, load_extension
 
 _FEW_RUNS = 64  # searching these one by one takes fewer calls of numpy than halving all at once
 
@@ -22,6 +23,17 @@ def first_not_before(values: Ints, first: Ints, stop: Ints, value: int) -> Ints:
         low[runs[is_before]], high[runs[~is_before]] = middle[is_before] + 1, middle[~is_before]
         runs = runs[low[runs] < high[runs]]
     return low
+
+
+def count_edges(edges: Ints, values: Ints) -> Ints:
+    """Equals `edges.searchsorted(values, "right")`, in 32 bits.
+
+    A value that lies between the same edges as the one before it costs no search.
+    """
+    if edges.dtype == values.dtype == np.int64 and (native := load_extension(SWEEPS)):
+        columns = map(np.ascontiguousarray, (edges, values))
+        return np.frombuffer(native.count_edges(*columns), np.int32)
+    return edges.searchsorted(values, "right").astype(np.int32)
 
 
 def rows_of(first: Ints, stop: Ints, dtype: type[np.signedinteger[Any]] = np.int64) -> Ints:

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tb_plugin.sampler.arrays import NO_ROW, argmax_by, sum_by
+from tb_plugin.sampler.segments import count_edges
 from tests.reading import extensions
 
 
@@ -26,3 +29,10 @@ def test_a_group_out_of_range_is_treated_as_numpy_treats_it():
         argmax_by(group, ones, 2)
     with pytest.raises(ValueError, match="negative"):
         sum_by(-group, ones, 2)
+
+
+@given(st.lists(st.integers(-9, 9)), st.lists(st.integers(-10, 10)), st.booleans())
+def test_edges_are_counted_up_to_each_value(edges, values, native):
+    with extensions(native):
+        found = count_edges(np.array(sorted(edges), np.int64), np.array(values, np.int64))
+    assert found.tolist() == [sum(edge <= value for edge in edges) for value in values]

@@ -101,7 +101,7 @@ def test_a_row_leads_to_its_slowest_call_on_any_rank(tmp_path):
 
 
 def test_of_equally_slow_calls_in_several_batches_the_first_is_linked(tmp_path, monkeypatch):
-    monkeypatch.setattr(call_totals, "CALLS_PER_BATCH", 10)
+    monkeypatch.setattr(call_totals, "EVENTS_PER_BATCH", 10)
     events = [operator("a", 10 * n + 10, 5 if n % 20 == 15 else 1) for n in range(60)]
     path = write_trace(tmp_path / "t.json", events)
     assert table("operators", path, "calls slowest_us start_us") == [(60, 5, 150)]
@@ -159,7 +159,7 @@ def test_an_empty_view_names_the_setting_that_would_fill_it(tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_trees_equal_a_recursive_count(tmp_path, seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(call_totals, "CALLS_PER_BATCH", 10)
+        monkeypatch.setattr(call_totals, "EVENTS_PER_BATCH", 10)
         monkeypatch.setattr(blocks, "BLOCK_ROWS", 7)
     chance, events, sums = random.Random(seed), [], [Counter() for _ in range(5)]
 

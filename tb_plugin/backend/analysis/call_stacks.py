@@ -1,6 +1,7 @@
 """The Python stack under which each operator was called."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from tb_plugin.backend.analysis.frames import enclosing_frames
 from tb_plugin.backend.analysis.grouping import number_distinct
 from tb_plugin.backend.model.args import CALL_STACK, Coded
 from tb_plugin.backend.model.trace import OPERATORS, Flows, Kind, is_kind, rows_of_kind
-from tb_plugin.sampler.arrays import NO_ROW, Ints
-from tb_plugin.sampler.blocks import gather
+from tb_plugin.sampler.arrays import NO_ROW, Array, Ints
+from tb_plugin.sampler.blocks import blocks, gather
 from tb_plugin.sampler.forest import Forest, positions_in
 from tb_plugin.sampler.paths import merge_paths
 
@@ -21,27 +22,30 @@ _BACKWARD = "(backward)"
 
 
 def call_stacks(trace: Columns, flows: Flows, rows: Ints) -> Coded:
-    """Each value is a tuple of frames' names, outermost first.
+    """Each value is a tuple of frames' names, outermost first. `rows` are operators, ascending.
 
     Autograd's own threads run no Python, so their operators get their forward operator's stack.
     """
-    has_frames = is_kind(trace.events.kind, [Kind.PYTHON_FRAME]).any()
-    find = _of_frames if has_frames else _of_args
-    operators = rows_of_kind(trace.events.kind, OPERATORS)
-    if np.array_equal(rows, operators):  # so the forward operators are among them
+    kind = trace.events.kind
+    find = _of_frames if _count(kind, [Kind.PYTHON_FRAME]) else _of_args
+    if len(rows) == _count(kind, OPERATORS):  # so the forward operators are among them
         code, stacks = find(trace, rows)
         if len(stacks) == 1:
             return Coded(code, stacks)
-        linked, forward = _forward_operators(trace, flows, operators, rows)
+        linked, forward = _forward_operators(trace, flows, rows, rows)
         forward_code = code[np.searchsorted(rows, forward)]
     else:
-        linked, forward = _forward_operators(trace, flows, operators, rows)
+        linked, forward = _forward_operators(trace, flows, rows_of_kind(kind, OPERATORS), rows)
         code, stacks = find(trace, np.append(rows, forward))
         code, forward_code = code[: len(rows)], code[len(rows) :]
     borrows = (code[linked] == 0) & (forward_code != 0)
     place, borrowed = number_distinct(forward_code[borrows], len(stacks))
     code[linked[borrows]] = len(stacks) + place
     return Coded(code, [*stacks, *((*stacks[at], _BACKWARD) for at in borrowed.tolist())])
+
+
+def _count(kind: Array, wanted: Sequence[Kind]) -> int:
+    return sum(int(np.count_nonzero(is_kind(kind[block], wanted))) for block in blocks(len(kind)))
 
 
 def caller_of(stack: tuple[str, ...]) -> str:
@@ -70,7 +74,9 @@ def _of_args(trace: Columns, rows: Ints) -> Coded:
     innermost_first = [text.split(";") if isinstance(text, str) else [] for text in texts]
     stacks = [tuple(filter(None, reversed(names))) for names in innermost_first]
     known = np.flatnonzero([bool(stack) for stack in stacks])
-    return Coded(gather(positions_in(known, len(stacks)) + 1, code), [None, *filter(None, stacks)])
+    if len(stacks) > 1:
+        code = gather(positions_in(known, len(stacks)) + 1, code)
+    return Coded(code, [None, *filter(None, stacks)])
 
 
 def _of_frames(trace: Columns, rows: Ints) -> Coded:

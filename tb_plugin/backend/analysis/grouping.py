@@ -8,7 +8,7 @@ import numpy as np
 from tb_plugin.backend.analysis.columns import Columns
 from tb_plugin.backend.analysis.steps import without_step_number
 from tb_plugin.backend.model.args import Coded
-from tb_plugin.backend.model.trace import Events
+from tb_plugin.backend.model.trace import OPERATORS, Events, is_kind
 from tb_plugin.sampler.arrays import (
     NO_ROW,
     Array,
@@ -18,7 +18,7 @@ from tb_plugin.sampler.arrays import (
     float_sum_by,
     run_offsets,
 )
-from tb_plugin.sampler.blocks import fill_blocks, gather
+from tb_plugin.sampler.blocks import fill_blocks, gather, map_blocks
 from tb_plugin.sampler.marks import rank_codes
 
 Key = tuple[Any, ...]
@@ -157,6 +157,21 @@ def ratio(part: Array, whole: Array) -> Floats:
 
 def operator_names(trace: Columns, rows: Ints) -> Coded:
     return recoded(names_of(trace, rows), without_step_number, in_place=True)
+
+
+def operator_name_codes(trace: Columns) -> Coded:
+    """`operator_names` of all calls, as a code for each of the strings up to their last name."""
+    events = trace.events
+
+    def used_in(block: slice) -> Ints:
+        names = events.name[block].compress(is_kind(events.kind[block], OPERATORS))
+        return number_distinct(names, int(names.max(initial=0)) + 1)[1]
+
+    used = np.unique(np.concatenate(list(map_blocks(used_in, len(events.kind)))))
+    each = Coded(np.arange(1, len(used) + 1), [None, *trace.strings(used)])
+    code = np.zeros(used.max(initial=0) + 1, np.int32)
+    code[used], names = recoded(each, without_step_number)
+    return Coded(code, names)
 
 
 class Tally:

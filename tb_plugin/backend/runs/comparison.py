@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -81,7 +83,12 @@ def compare_by_name(
     A name that one side lacks has figures of 0 there, or of None if that side recorded none of
     its kind.
     """
-    before, after = baseline.by_name(kind), current.by_name(kind)
+    if len(baseline.scopes) == 1:  # with many traces, Ctrl-C would have to wait for them all
+        with ThreadPoolExecutor(1) as aside:
+            of_baseline = aside.submit(copy_context().run, baseline.by_name, kind)
+            after, before = current.by_name(kind), of_baseline.result()
+    else:
+        before, after = baseline.by_name(kind), current.by_name(kind)
     old_absent, new_absent = (
         dict.fromkeys(("calls", "host", "device"), 0.0 if side.has_recorded(kind) else None)
         for side in (baseline, current)

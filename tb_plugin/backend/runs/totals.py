@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tb_plugin.backend.analysis.call_stacks import call_stacks, caller_of
-from tb_plugin.backend.analysis.call_totals import GroupedCalls, LaunchedWork, total_calls
+from tb_plugin.backend.analysis.call_totals import CallGroups, LaunchedWork, total_calls
 from tb_plugin.backend.analysis.collectives import is_communication
 from tb_plugin.backend.analysis.event_search import find_events
 from tb_plugin.backend.analysis.graph_replays import GraphReplays, WorkSource, find_replays
 from tb_plugin.backend.analysis.grouping import (
     Cells,
     Groups,
+    Key,
     Tally,
     group_by,
     names_of,
     number_distinct,
+    operator_name_codes,
     operator_names,
     ratio,
     recoded,
@@ -28,7 +30,7 @@ from tb_plugin.backend.model import args
 from tb_plugin.backend.model.args import ABSENT, Coded, PickedArgs
 from tb_plugin.backend.model.operator_inputs import TOO_LONG, format_shapes
 from tb_plugin.backend.model.tensor_cores import uses_tensor_cores
-from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, Kind, rows_of_kind
+from tb_plugin.backend.model.trace import GPU_WORK, OPERATORS, Events, Kind, is_kind, rows_of_kind
 from tb_plugin.backend.runs.name_filter import NameFilter
 from tb_plugin.backend.runs.scope import Scope, has_gpu_work
 from tb_plugin.backend.store.trace import StoredTrace
@@ -43,8 +45,8 @@ from tb_plugin.sampler.arrays import (
     group_offsets,
     sum_by,
 )
-from tb_plugin.sampler.blocks import fill_blocks, gather
-from tb_plugin.sampler.forest import Forest, positions_in
+from tb_plugin.sampler.blocks import fill_blocks, find_rows, gather
+from tb_plugin.sampler.forest import Forest, find_positions, positions_in
 from tb_plugin.sampler.take import take
 
 Describe = Callable[[StoredTrace, Ints], Sequence[Coded]]  # a column for each key after the name
@@ -59,7 +61,7 @@ _MAX_BYTES = 2**48  # no address space is larger
 
 
 def total_operators(
-    scopes: Sequence[Scope], only: NameFilter | None, keys: Sequence[str], describe: Describe
+    scopes: Sequence[Scope], only: NameFilter | None, keys: Sequence[str], describe: Describe | None
 ) -> tuple[Cells, int]:
     """A row for each name and `keys`, and the ns of GPU work that no operator launched."""
     tally = Tally()
@@ -77,7 +79,7 @@ def add_operators(
     scope: Scope,
     holds: Holds,
     only: NameFilter | None = None,
-    describe: Describe = lambda trace, rows: (),
+    describe: Describe | None = None,
 ) -> int:
     """Adds the calls of one trace that `holds` takes, with those that its CUDA graphs replay.
 
@@ -100,7 +102,7 @@ class _Query(NamedTuple):
     file: str
     holds: Holds
     only: NameFilter | None
-    describe: Describe
+    describe: Describe | None
 
 
 def _replays_of(scope: Scope, trace: StoredTrace) -> GraphReplays:
@@ -113,29 +115,44 @@ def _add_calls(
     """Work that `is_replayed` is the self time of a captured operator, and not of these."""
     with ThreadPoolExecutor(1) as aside:
         on_tensor_cores = aside.submit(_are_on_tensor_cores, trace, work)
-        rows = rows_of_kind(trace.events.kind, OPERATORS)
-        group, keys = _group_calls(query, trace, rows)
-    calls = GroupedCalls(rows, group, len(keys))
+        groups, keys = _group_calls(query, trace)
     launched = LaunchedWork(work, on_tensor_cores.result(), is_replayed)
     if keys:
-        totals = total_calls(trace.events, trace.lanes.offsets, calls, launched)
-        rows, groups = totals.pop("row"), Groups(totals.pop("group"), keys)
-        tally.add(query.file, trace.events, rows, groups, totals.pop("time_ns"), totals)
+        totals = total_calls(trace.events, trace.lanes.offsets, groups, launched)
+        rows, used = totals.pop("row"), regroup(totals.pop("group"), keys)
+        tally.add(query.file, trace.events, rows, used, totals.pop("time_ns"), totals)
 
 
-def _group_calls(query: _Query, trace: StoredTrace, rows: Ints) -> Groups:
-    """Calls that do not count are in one more group, which has no key."""
-    is_in = fill_blocks(lambda block: query.holds(trace.events, rows[block]), len(rows), bool)
-    names = operator_names(trace, rows)
+def _group_calls(query: _Query, trace: StoredTrace) -> tuple[CallGroups, list[Key]]:
+    """Also each group's key. Unless the query describes them, calls are grouped batch by batch."""
+    events = trace.events
+    code_of_name, names = operator_name_codes(trace)
     if query.only:
-        is_in &= query.only.takes(names)
-    if is_in.all():
-        return group_by(names, *query.describe(trace, rows), out=names.code)
-    described, code = query.describe(trace, rows[is_in]), names.code[is_in]
-    groups = group_by(Coded(code, names.values), *described, out=code)
-    names.code[:] = len(groups.keys)
-    names.code[is_in] = groups.group
-    return Groups(names.code, groups.keys)
+        code_of_name *= query.only.takes(Coded(code_of_name, names))
+
+    def name_codes(rows: Ints) -> Ints:
+        """0 for the calls that do not count."""
+        code = take(code_of_name, take(events.name, rows))
+        code *= query.holds(events, rows)
+        return code
+
+    if not query.describe:
+        return CallGroups(name_codes, len(names)), [(name,) for name in names]
+
+    def counts(block: slice) -> Bools:
+        is_in = is_kind(events.kind[block], OPERATORS)
+        is_in[is_in] = name_codes(block.start + np.flatnonzero(is_in)) > 0
+        return is_in
+
+    rows = find_rows(counts, len(events.kind))
+    described, code = query.describe(trace, rows), gather(events.name, rows)
+    group, keys = group_by(Coded(gather(code_of_name, code, code), names), *described, out=code)
+
+    def groups_of(calls: Ints) -> Ints:
+        at = find_positions(rows, calls)
+        return np.where(at == NO_ROW, 0, take(group, at) + 1)
+
+    return CallGroups(groups_of, len(keys) + 1), [(), *keys] if keys else []
 
 
 def _add_replayed_calls(
@@ -147,7 +164,7 @@ def _add_replayed_calls(
     calls = replayed_calls(events, work, source)
     operators, operator_of_call = np.unique(calls.operator, return_inverse=True)
     names, work_ns = operator_names(capture, operators), events.duration_ns[calls.work]
-    groups = group_by(names, *describe(capture, operators))
+    groups = group_by(names, *(describe(capture, operators) if describe else ()))
     is_outermost = Forest.among(operators, capture.events.parent).is_outermost(groups.group)
     longest = calls.work[argmax_by(calls.call, work_ns, len(calls.operator))]
     is_in = holds(events, events.launch[longest])
@@ -188,6 +205,8 @@ def describe_inputs(trace: StoredTrace, rows: Ints) -> list[Coded]:
 def describe_stacks(trace: StoredTrace, rows: Ints) -> list[Coded]:
     """Each operator's caller and Python stack, as text."""
     stacks = call_stacks(trace, trace.flows, rows)
+    if len(stacks.values) == 1:
+        return [stacks, stacks]
     return [recoded(stacks, caller_of), recoded(stacks, ";".join, in_place=True)]
 
 

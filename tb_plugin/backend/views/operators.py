@@ -54,7 +54,7 @@ _UNOWNED = (
 )
 
 
-def _view(describe: Describe, keys: tuple[Column, ...] = (), no_keys: str = "") -> View:
+def _view(describe: Describe | None, keys: tuple[Column, ...] = (), no_keys: str = "") -> View:
     """A row for each name and `keys`. `no_keys` is the note's code for a trace that lacks them."""
 
     def tabulate(run: Run) -> Table:
@@ -148,7 +148,7 @@ class _OperatorsView(View):
         return super().build(keep_whole_job(run), baseline)
 
 
-_BY_NAME = _view(lambda trace, rows: ())
+_BY_NAME = _view(None)
 VIEWS = {
     "operators": _OperatorsView(_BY_NAME.tabulate, (*_BY_NAME.options, PATH_OPTION)),
     "operators-of-file": View(
