@@ -19,8 +19,10 @@ from tb_plugin.backend.timeline.selection import (
     check_time,
 )
 from tb_plugin.sampler.arrays import Ints, sum_by
+from tb_plugin.sampler.blocks import find_rows, mark_used
 from tb_plugin.sampler.grid import Grid
 from tb_plugin.sampler.subset import Subset
+from tb_plugin.sampler.take import take
 
 MERGES = ("lane", "track", "trace")
 MAX_QUERY_CHARACTERS = 10_000  # a kernel's name can be thousands long
@@ -100,8 +102,9 @@ def sample_hits(
 
 def _matching_rows(trace: StoredTrace, query: SearchQuery) -> Ints:
     matches = _matcher(query)
+    name_of = trace.events.name
     names = RESULTS.get(
-        "names", lambda: np.flatnonzero(np.bincount(trace.events.name)), owner=trace
+        "names", lambda: np.flatnonzero(mark_used(name_of, trace.string_count)), owner=trace
     )
     is_hit = np.zeros(names.max(initial=0) + 1, bool)
     give_up_at_s = time.thread_time() + _MAX_CPU_S
@@ -109,7 +112,7 @@ def _matching_rows(trace: StoredTrace, query: SearchQuery) -> Ints:
         is_hit[name] = matches(text)
         if query.is_regex and time.thread_time() > give_up_at_s:
             raise OptionError("query takes too long on this trace's names. Try a simpler pattern")
-    return np.flatnonzero(is_hit[trace.events.name]).astype(np.int32)
+    return find_rows(lambda block: take(is_hit, name_of[block]), len(name_of))
 
 
 def _matcher(query: SearchQuery) -> Callable[[str], bool]:
