@@ -43,13 +43,8 @@ _PAGES: dict[str, dict[str, dict[str, int]]] = {
     "collectives": {"collective-groups": {}, "tensors": {}, "collectives": {"limit": 20}},
     "stragglers": {"stragglers": {"limit": 24}},
 }
-# What the Overview asks for until its breakdown shows: a round at a time, each round at once.
-_OF_THE_RUN, _OF_ONE_TRACE = False, True
-_BREAKDOWN_ROUNDS = (
-    [("overview", _OF_THE_RUN), ("step-list", _OF_ONE_TRACE), ("phase-list", _OF_ONE_TRACE)],
-    [("overview", _OF_ONE_TRACE), ("devices", _OF_ONE_TRACE), ("summary", _OF_ONE_TRACE)],
-    [("overview", _OF_THE_RUN), ("step-chart", _OF_ONE_TRACE)],
-)
+# What the Overview asks for, all at once, until its breakdown shows: the run's overview, and these.
+_OF_ONE_TRACE = ("overview", "devices", "summary", "step-chart", "step-list", "phase-list")
 
 _Figures = dict[tuple[str, str], float]  # by what is measured, and its unit
 
@@ -90,15 +85,14 @@ def _breakdown_s(server: Server, ranks: int) -> float:
     _list(server, ranks)
     first = server.answer("runs")["runs"][0]["traces"][0]["id"]
 
-    def count_pending(view: str, is_of_one: bool) -> int:
-        table = server.answer("table", run="run", view=view, trace=first if is_of_one else "")
-        return int(table["pending"])
+    def count_pending(view: str, trace: str) -> int:
+        return int(server.answer("table", run="run", view=view, trace=trace)["pending"])
 
     started_s = time.perf_counter()
     with ThreadPoolExecutor() as threads:
-        for tables in _BREAKDOWN_ROUNDS:
-            if sum(threads.map(count_pending, *zip(*tables, strict=True))):
-                raise SystemExit("overview: some ranks are not ready")
+        traces = ["", *[first] * len(_OF_ONE_TRACE)]
+        if sum(threads.map(count_pending, ["overview", *_OF_ONE_TRACE], traces)):
+            raise SystemExit("overview: some ranks are not ready")
     return time.perf_counter() - started_s
 
 
