@@ -63,9 +63,13 @@ class IntervalSet:
         first, stop = self.start_ns.searchsorted(start_ns), self.start_ns.searchsorted(end_ns)
         return self._before(end_ns, stop) - self._before(start_ns, first)
 
+    def before(self, time_ns: Ints) -> Ints:
+        """The time covered before each time."""
+        return self._before(time_ns, self.start_ns.searchsorted(time_ns))
+
     def between_times(self, time_ns: Ints) -> Ints:
         """Equals `within(time_ns[:-1], time_ns[1:])`, but looks each time up once."""
-        return np.diff(self._before(time_ns, self.start_ns.searchsorted(time_ns)))
+        return np.diff(self.before(time_ns))
 
     def by_bucket(self, grid: Grid) -> Ints:
         """Equals `within` for each bucket, but looks each edge up once."""

@@ -137,7 +137,7 @@ def steps_miss_work(parts: Sequence[Parts], steps: Steps) -> bool:
     """Whether much of a trace's work lies outside its steps, as when they only mark launching."""
     in_steps = steps.window
     busy = [getattr(each, name) for each in parts for name in BUSY_PARTS]
-    inside_ns = sum(int(part.within(in_steps.start_ns, in_steps.end_ns).sum()) for part in busy)
+    inside_ns = _each_within(busy, in_steps.start_ns, in_steps.end_ns).sum()
     return bool(inside_ns < (1 - _STRAY_SHARE) * sum(part.total_ns for part in busy))
 
 
@@ -145,10 +145,17 @@ def parts_within(parts: Sequence[Parts], start_ns: Ints, end_ns: Ints) -> dict[s
     """The mean over devices. Running totals are rounded, so that the parts sum exactly."""
     totals_ns = np.zeros((len(Parts._fields), len(start_ns)), np.int64)
     for each in parts:
-        totals_ns += [part.within(start_ns, end_ns) for part in each]
+        totals_ns += _each_within(each, start_ns, end_ns)
     running_ns = np.cumsum(totals_ns, axis=0) // len(parts)
     means_ns = np.diff(running_ns, axis=0, prepend=0, append=[end_ns - start_ns])
     return dict(zip(PART_NAMES, means_ns, strict=True))
+
+
+def _each_within(sets: Sequence[IntervalSet], start_ns: Ints, end_ns: Ints) -> Ints:
+    """A row of `within` for each set, in half the calls: a run can have a thousand small traces."""
+    edges_ns = np.concatenate((start_ns, end_ns))
+    before_ns = np.array([each.before(edges_ns) for each in sets], np.int64, ndmin=2)
+    return before_ns[:, len(start_ns) :] - before_ns[:, : len(start_ns)]
 
 
 def outside_steps(scope: TimeScope, summary: Summary, found: Breakdown) -> Breakdown | None:

@@ -76,7 +76,8 @@ def _range_scope(run: Run, trace: RunTrace, steps: Steps) -> Scope:
     start_us, end_us = run.option(START_OPTION), run.option(END_OPTION)
     start_ns = _recorded_from_ns(trace) if start_us is None else round(1000 * start_us)
     end_ns = trace.facts.duration_ns if end_us is None else round(1000 * end_us)
-    start_ns, end_ns = np.clip([min(start_ns, end_ns), end_ns], 0, trace.facts.duration_ns).tolist()
+    end_ns = min(max(end_ns, 0), trace.facts.duration_ns)
+    start_ns = min(max(start_ns, 0), end_ns)
     is_whole = start_us is None and end_us is None
     return Scope(trace, all_steps=steps, start_ns=start_ns, end_ns=end_ns, is_whole=is_whole)
 
