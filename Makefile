@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(shell find tb_plugin -name '*.[ch]')
 SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZING = -dict=tests/fuzz/json.dict -max_len=2048 -max_total_time=1200 -artifact_prefix=build/fuzz/ $(FLAGS)
 
-.PHONY: demo test test-fast lint sanitize fuzz fuzz-readers
+.PHONY: demo test test-fast lint sanitize fuzz fuzz-sweeps fuzz-readers
 
 # TensorBoard picks a free port, so the address comes from what it prints.
 demo: .venv/.package
@@ -47,6 +47,12 @@ fuzz:
 	mkdir -p build/fuzz/scanner
 	clang $(SANITIZERS) -fsanitize=fuzzer -O1 tests/fuzz/scanner.c -o build/fuzz/fuzz-scanner
 	build/fuzz/fuzz-scanner $(FUZZING) build/fuzz/scanner tests/fuzz/seeds
+
+fuzz-sweeps:
+	mkdir -p build/fuzz/sweeps
+	clang $(SANITIZERS) -fsanitize=fuzzer -O1 tests/fuzz/sweeps.c -o build/fuzz/fuzz-sweeps \
+	  $$($(PYTHON)-config --embed --includes --ldflags)
+	build/fuzz/fuzz-sweeps $(FUZZING) -detect_leaks=0 build/fuzz/sweeps
 
 fuzz-readers: .venv/.package .venv/.test .venv/.fuzz
 	mkdir -p build/fuzz/readers

@@ -47,6 +47,13 @@ def cold_index_s(trace: Path, cache: Path, *, on_one_core: bool = False) -> floa
     return time.perf_counter() - started_s
 
 
+def scan_only_s(trace: Path) -> float:
+    """A process that does only what any indexer with this scanner must do. See scan_only.py."""
+    started_s = time.perf_counter()
+    subprocess.run([BIN / "python", Path(__file__).with_name("scan_only.py"), trace], check=True)
+    return time.perf_counter() - started_s
+
+
 def cold_index_peak_bytes(trace: Path, cache: Path) -> int:
     """A run of its own, because watching takes processor time."""
     shutil.rmtree(cache, ignore_errors=True)

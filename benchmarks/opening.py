@@ -40,6 +40,7 @@ def index(
                 note(f"`{trace.name}`", measures.cold_index_s(trace, cache))
         note("gzipped", measures.cold_index_s(gzipped, cache))
         note("on one core", measures.cold_index_s(large, cache, on_one_core=True))
+        note("scanning only", measures.scan_only_s(large))
         note("plain", measures.cold_index_s(large, cache))
         note("reopening", measures.reopen_s(large, cache))
     times_s = {what: statistics.median(each) for what, each in runs.items()}
@@ -64,6 +65,7 @@ def index(
             )
             for name in names
         ),
+        Row("starting and scanning only", times_s["scanning only"], baseline_s, "s", _MD5SUM),
         Row("the large trace on one core", times_s["on one core"], baseline_s, "s", _MD5SUM),
         Row("the large trace gzipped", times_s["gzipped"], baseline_s, "s", _MD5SUM),
         Row("the cache on disk", cache_mb, size_mb, "MB", "the file", 0.4),
