@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.error import HTTPError
@@ -20,6 +21,7 @@ import psutil
 BIN = Path(sys.executable).parent
 
 _SAMPLE_EVERY_S = 0.005
+_SAMPLES_PER_LISTING = 20  # listing the family at each sample takes a third of a core
 _ANONYMOUS_KIB = re.compile(r"^RssAnon:\s*(\d+)", re.M)
 _ADDRESS = re.compile(r"TensorBoard \S+ at (http://\S+)")
 
@@ -41,11 +43,20 @@ class PeakMemory:
         self._thread.join()
 
     def _watch(self) -> None:
+        family, samples = [self._root], count()
         while not self._done.wait(_SAMPLE_EVERY_S):
-            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-                family = self._root, *self._root.children(recursive=True)
-                status = "".join(Path(f"/proc/{each.pid}/status").read_text() for each in family)
-                self.bytes = max(self.bytes, 1024 * sum(map(int, _ANONYMOUS_KIB.findall(status))))
+            if next(samples) % _SAMPLES_PER_LISTING == 0:
+                with suppress(psutil.NoSuchProcess):
+                    family = [self._root, *self._root.children(recursive=True)]
+            self.bytes = max(self.bytes, sum(map(_anonymous_bytes, family)))
+
+
+def _anonymous_bytes(process: psutil.Process) -> int:
+    try:
+        status = Path(f"/proc/{process.pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):  # it has ended
+        return 0
+    return 1024 * sum(map(int, _ANONYMOUS_KIB.findall(status)))
 
 
 class Reply(NamedTuple):
