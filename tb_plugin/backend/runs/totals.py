@@ -45,7 +45,7 @@ from tb_plugin.sampler.arrays import (
     group_offsets,
     sum_by,
 )
-from tb_plugin.sampler.blocks import fill_blocks, find_rows, gather
+from tb_plugin.sampler.blocks import fill_blocks, gather, map_blocks
 from tb_plugin.sampler.forest import Forest, find_positions, positions_in
 from tb_plugin.sampler.take import take
 
@@ -139,13 +139,18 @@ def _group_calls(query: _Query, trace: StoredTrace) -> tuple[CallGroups, list[Ke
     if not query.describe:
         return CallGroups(name_codes, len(names)), [(name,) for name in names]
 
-    def counts(block: slice) -> Bools:
-        is_in = is_kind(events.kind[block], OPERATORS)
-        is_in[is_in] = name_codes(block.start + np.flatnonzero(is_in)) > 0
-        return is_in
+    def counted_in(block: slice) -> Ints:
+        calls = np.flatnonzero(is_kind(events.kind[block], OPERATORS)).astype(np.int32)
+        calls += block.start
+        is_in = query.holds(events, calls) if query.only is None else name_codes(calls) > 0
+        return calls if is_in.all() else calls[is_in]
 
-    rows = find_rows(counts, len(events.kind))
-    described, code = query.describe(trace, rows), gather(events.name, rows)
+    rows = np.concatenate(list(map_blocks(counted_in, len(events.kind))))
+    described = query.describe(trace, rows)
+    if all(len(column.values) == 1 for column in described):  # the profiler did not record them
+        unknown = [None] * len(described)
+        return CallGroups(name_codes, len(names)), [(name, *unknown) for name in names]
+    code = gather(events.name, rows)
     group, keys = group_by(Coded(gather(code_of_name, code, code), names), *described, out=code)
 
     def groups_of(calls: Ints) -> Ints:
