@@ -22,7 +22,9 @@ from tb_plugin.backend.indexing.pool import describe_exit, start_python
 from tb_plugin.backend.indexing.view_worker import Channel, Message, reduce_run
 from tb_plugin.backend.model.errors import describe_os_error
 from tb_plugin.backend.runs.run import Run
+from tb_plugin.backend.store.container import verified_versions
 from tb_plugin.backend.store.demand import Abandoned
+from tb_plugin.backend.store.mapped import Version
 
 _T = TypeVar("_T")
 
@@ -194,6 +196,7 @@ class _Child:
         self._channel = Channel(self._process.stdout, self._process.stdin)
         self._lock, self._ended = threading.RLock(), threading.Event()
         self._calls: dict[int, _SentCall] = {}
+        self._told_verified: set[Version] = set()  # files that it need not check again
         self._numbers, self._used_at_s = itertools.count(), time.monotonic()
         for job in (self._deliver, self._tidy):
             threading.Thread(target=job, daemon=True).start()
@@ -208,6 +211,10 @@ class _Child:
             if self._ended.is_set():
                 return None
             self._calls[number := next(self._numbers)] = call
+            verified = verified_versions() - self._told_verified
+            self._told_verified |= verified
+        if verified:
+            self.send(Message(number, "verified", verified))
         self.send(Message(number, "call", body))
         return number
 

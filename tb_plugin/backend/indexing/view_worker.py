@@ -23,6 +23,7 @@ from tb_plugin.backend.files.remote.server import Knowledge
 from tb_plugin.backend.indexing.tuning import tune_process
 from tb_plugin.backend.runs.run import Run, RunTrace
 from tb_plugin.backend.store.cache import Cache
+from tb_plugin.backend.store.container import trust
 from tb_plugin.backend.store.demand import CURRENT_DEMAND, Abandoned, Demand
 from tb_plugin.backend.store.mapped import was_a_mapped_file_touched
 from tb_plugin.backend.store.memory_cache import RESULTS
@@ -34,13 +35,13 @@ _OBJECTS_PER_COLLECTION = 20_000  # the default has it go through the kept resul
 
 
 class Message(NamedTuple):
-    """The server sends `call`, `abandon` and `answer`. The subprocess sends the others.
+    """The server sends `verified`, `call`, `abandon` and `answer`. The subprocess sends the others.
 
     After an `index` or a `piece`, the call waits for the server's `answer`: None, or an error.
     """
 
     call: int
-    kind: Literal["call", "abandon", "answer", "progress", "index", "piece", "done"]
+    kind: Literal["verified", "call", "abandon", "answer", "progress", "index", "piece", "done"]
     body: Any = None
 
 
@@ -189,7 +190,9 @@ def main(niceness: int) -> None:
 
     threading.Thread(target=report_progress, daemon=True).start()
     for message in channel:
-        if message.kind == "call":
+        if message.kind == "verified":
+            trust(message.body)
+        elif message.kind == "call":
             calls[message.call] = _ReceivedCall(message.call, channel)
             threading.Thread(target=perform, args=(message,), daemon=True).start()
         elif call := calls.get(message.call):

@@ -63,7 +63,7 @@ def verified_versions() -> frozenset[Version]:
 
 
 def trust(versions: Iterable[Version]) -> None:
-    """Spares this process the check of files that its own subprocess has written or checked."""
+    """Spares this process the check of files that its parent or child has written or checked."""
     _verified.update(versions)
 
 
