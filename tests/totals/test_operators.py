@@ -107,6 +107,30 @@ def test_of_equally_slow_calls_in_several_batches_the_first_is_linked(tmp_path, 
     assert table("operators", path, "calls slowest_us start_us") == [(60, 5, 150)]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_batches_change_no_total_where_calls_cross_or_outlast_their_parents(
+    tmp_path, seed, monkeypatch
+):
+    chance, events = random.Random(seed), [operator("whole", 1, 400)]
+    for number in range(150):
+        ts, shapes = chance.randrange(5, 300), {"Input Dims": [[chance.randrange(2)]]}
+        events.append(
+            operator(chance.choice("abc"), ts, chance.choice([0, 1, 2, 3, 9, 10]), **shapes)
+        )
+        name = chance.choice(["k", "volta_fp16_s884gemm"])
+        events += launched(name, 1000 + 30 * number, chance.randrange(30), at=ts)
+    path = write_trace(tmp_path / "t.json", events)
+
+    def rows():
+        views = [tb_plugin.report("operators", path, critical_path=False, start_us=50 * (seed % 2))]
+        return [list(view) for view in (*views, tb_plugin.report("operator-shapes", path))]
+
+    in_one_batch = rows()
+    monkeypatch.setattr(call_totals, "EVENTS_PER_BATCH", 10)
+    monkeypatch.setattr(call_totals, "_FEW_GROUPS", 5)
+    assert rows() == in_one_batch
+
+
 def test_by_shape(two_steps):
     columns = "input_shapes input_types device_self_us"
     assert table("operator-shapes", two_steps, columns, operator="mm") == [

@@ -18,7 +18,7 @@ from tb_plugin.sampler.arrays import (
     float_sum_by,
     run_offsets,
 )
-from tb_plugin.sampler.blocks import fill_blocks, gather, map_blocks
+from tb_plugin.sampler.blocks import fill_blocks, gather, map_blocks, mark_used
 from tb_plugin.sampler.marks import rank_codes
 
 Key = tuple[Any, ...]
@@ -165,7 +165,7 @@ def operator_name_codes(trace: Columns) -> Coded:
 
     def used_in(block: slice) -> Ints:
         names = events.name[block].compress(is_kind(events.kind[block], OPERATORS))
-        return number_distinct(names, int(names.max(initial=0)) + 1)[1]
+        return np.flatnonzero(mark_used(names, int(names.max(initial=0)) + 1))
 
     used = np.unique(np.concatenate(list(map_blocks(used_in, len(events.kind)))))
     each = Coded(np.arange(1, len(used) + 1), [None, *trace.strings(used)])
