@@ -1,5 +1,6 @@
 """Many runs of rows at once, each given by its first row and the row after its last."""
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,14 @@ import numpy as np
 from tb_plugin.sampler.arrays import Ints, prefix_sums
 from tb_plugin.sampler.native import SWEEPS, load_extension
 
-_FEW_RUNS = 64  # searching these one by one takes fewer calls of numpy than halving all at once
+_FEW_RUNS = 64  # searching these one by one is quicker than halving all at once
 
 
 def first_not_before(values: Ints, first: Ints, stop: Ints, value: int) -> Ints:
     """Equals `first + searchsorted(values[first:stop], value)` for each run."""
     if len(first) <= _FEW_RUNS:
         ends = zip(first.tolist(), stop.tolist(), strict=True)
-        return np.array([at + values[at:end].searchsorted(value) for at, end in ends], np.int64)
+        return np.array([bisect_left(values, value, at, end) for at, end in ends], np.int64)
     low, high = first.astype(np.int64), stop.astype(np.int64)
     runs = np.flatnonzero(low < high)
     while len(runs):

@@ -101,17 +101,21 @@ def _add_up(trace: StoredTrace, start_ns: int, end_ns: int) -> _LaneTotals:
     events, lanes = trace.events, np.arange(len(trace.lanes.offsets) - 1)
     first, stop = trace.lanes.within(lanes, start_ns, end_ns)
     rows = rows_of(first, stop, np.int32)
-    lane, kind = np.repeat(lanes, stop - first), take(events.kind, rows)
-    if not (is_work := kind != int(Kind.PROFILER_MARKER)).all():
-        rows, lane, kind = rows[is_work], lane[is_work], kind[is_work]
+    kind, counts = take(events.kind, rows), stop - first
+    if len(markers := np.flatnonzero(kind == int(Kind.PROFILER_MARKER))):
+        counts -= np.bincount(stop.searchsorted(rows[markers], "right"), minlength=len(lanes))
+        rows, kind = np.delete(rows, markers), np.delete(kind, markers)
     begin_ns, duration_ns = take(events.start_ns, rows), take(events.duration_ns, rows)
     clipped_ns = np.minimum(begin_ns + duration_ns, end_ns) - np.maximum(begin_ns, start_ns)
     parent = _parents(events, rows, kind, begin_ns, duration_ns)
 
     label, labels = number_labels(events, rows)
-    group, groups = number_distinct(lane * labels + label, len(lanes) * labels)
+    bound = len(lanes) * labels
+    key = np.repeat((lanes * labels).astype(np.int32 if bound < 2**31 else np.int64), counts)
+    key += label
+    group, groups = number_distinct(key, bound)
     longest = rows[argmax_by(group, duration_ns, len(groups))]
-    entered = np.bincount(group[begin_ns < start_ns], minlength=len(groups))
+    entered = np.bincount(group.compress(begin_ns < start_ns), minlength=len(groups))
     sums = total_trees(Nodes(parent, label, group, clipped_ns), len(groups)).sums
     count, self_ns, total_ns = sums.T.astype(np.int64)
     lane = groups // max(labels, 1)
@@ -120,7 +124,8 @@ def _add_up(trace: StoredTrace, start_ns: int, end_ns: int) -> _LaneTotals:
 
 def _parents(events: Events, rows: Ints, kind: Array, start_ns: Ints, duration_ns: Ints) -> Ints:
     """Positions in the ascending rows. As in the views, only an operator is an operator's child."""
-    wanted = np.where(is_kind(kind, _NEST_BY_PARENT), take(events.parent, rows), np.int32(NO_ROW))
+    wanted = take(events.parent, rows)
+    wanted[~is_kind(kind, _NEST_BY_PARENT)] = NO_ROW
     parent = find_positions(rows, wanted)
 
     free = np.flatnonzero(is_kind(kind, _NEST_BY_TIME))
