@@ -131,10 +131,8 @@ class _Batches:
         work_at = self._work_order[self._work_offsets[number] : self._work_offsets[number + 1]]
         work_rows = take(work.row, work_at)
         launcher = find_positions(rows, take(events.parent, work_rows))
-        if launcher.min(initial=0) == NO_ROW:  # its parent is no call
-            work_at, work_rows, launcher = (
-                c[launcher != NO_ROW] for c in (work_at, work_rows, launcher)
-            )
+        if not (is_own := launcher != NO_ROW).all():  # a parent that is no call
+            work_at, work_rows, launcher = work_at[is_own], work_rows[is_own], launcher[is_own]
         work_ns = take(events.duration_ns, work_rows)
         weights_ns = np.column_stack([work_ns, work_ns * take(work.is_on_tensor_cores, work_at)])
 
@@ -155,9 +153,8 @@ class _Batches:
         no_group = np.zeros(len(rows), np.int32)
         others = Nodes(each, no_group, no_group, below_ns[:, 0])
         nodes = Nodes(*map(np.concatenate, zip(nodes, others, strict=True)))
-        return self._sum_up(rows, nodes, Loads(each, np.column_stack(weights_ns)), below_ns[:, 3])[
-            0
-        ]
+        loads = Loads(each, np.column_stack(weights_ns))
+        return self._sum_up(rows, nodes, loads, below_ns[:, 3])[0]
 
     def _nodes(self, rows: Ints) -> Nodes:
         parent, group = find_positions(rows, take(self._events.parent, rows)), self._groups.of(rows)
