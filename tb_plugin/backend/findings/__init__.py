@@ -5,7 +5,6 @@ from concurrent.futures import Future
 from importlib import import_module
 from typing import Any
 
-from tb_plugin.backend.findings.aside import Aside
 from tb_plugin.backend.findings.causes import fold_symptoms
 from tb_plugin.backend.findings.gains import MAX_TRACES, JobReplay
 from tb_plugin.backend.findings.overhead import note_overhead
@@ -19,6 +18,7 @@ from tb_plugin.backend.runs.job_scopes import cut_paths, scopes_by_job
 from tb_plugin.backend.runs.run import Run
 from tb_plugin.backend.runs.scope import Scope
 from tb_plugin.backend.runs.trace_notes import Remarks
+from tb_plugin.backend.store.aside import Aside
 
 _MODULES = (  # of equal losses, the earlier comes first
     "data_loader",

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from tb_plugin.backend.findings.aside import Aside
 from tb_plugin.backend.findings.fix import Fix
 from tb_plugin.backend.findings.gains import Gain, JobReplay
 from tb_plugin.backend.findings.rule import Finding
 from tb_plugin.backend.model.notes import Note, info
 from tb_plugin.backend.model.wording import format_duration, format_share
+from tb_plugin.backend.store.aside import Aside
 
 _MIN_GAIN = 0.01  # of the step
 _NOTABLE_RANGE = 0.03  # of the step

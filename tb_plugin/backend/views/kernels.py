@@ -21,6 +21,7 @@ from tb_plugin.backend.runs.options import OPERATOR_OPTION, SCOPE_OPTIONS, Optio
 from tb_plugin.backend.runs.run import Run
 from tb_plugin.backend.runs.scope import has_gpu_work, scopes_of
 from tb_plugin.backend.runs.totals import WorkFilter, bin_kernels, total_copies, total_kernels
+from tb_plugin.backend.store.aside import Aside
 from tb_plugin.backend.views.columns import OPERATOR, PATH
 from tb_plugin.backend.views.stacking import stacked
 from tb_plugin.backend.views.table import Column, Table
@@ -70,14 +71,17 @@ _BIN = (
 
 
 def kernels(run: Run) -> Table:
-    # The path's totals are by name, so they do not fit a part of a name's calls.
-    path = PathColumn([], []) if run.option(OPERATOR_OPTION) else find_path_column(run)
+    def find_path() -> PathColumn:
+        # The path's totals are by name, so they do not fit a part of a name's calls.
+        return PathColumn([], []) if run.option(OPERATOR_OPTION) else find_path_column(run)
 
     def total(work: WorkFilter) -> Cells:
         cells = total_kernels(work, by_launch=False)
-        return cells | {PATH.name: path.by_name_us(cells["name"], TracePath.by_work)}
+        return cells | {PATH.name: path.result().by_name_us(cells["name"], TracePath.by_work)}
 
-    table = _tabulate(run, (_NAME, *_KERNEL, PATH), total)
+    with Aside() as aside:
+        path = aside.start(find_path)
+        table = _tabulate(run, (_NAME, *_KERNEL, PATH), total)
     if len(table):
         calls, names = format_count(sum(table["calls"]), "call"), format_count(len(table), "kernel")
         time = format_duration(1000 * sum(table["total_us"]))
@@ -86,7 +90,7 @@ def kernels(run: Run) -> Table:
         table.note_details.insert(0, info("verdict", text))
         if (traces := len(scopes_of(run))) > 1:
             table.add_notes(info("several_traces", f"Figures are over {traces:,} traces."))
-        table.add_notes(*path.notes)
+        table.add_notes(*path.result().notes)
     return table
 
 
