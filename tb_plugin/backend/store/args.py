@@ -17,6 +17,7 @@ from tb_plugin.sampler.arrays import NO_ROW, Ints
 from tb_plugin.sampler.blocks import fill_blocks, map_ahead
 from tb_plugin.sampler.native import load_extension
 from tb_plugin.sampler.ordering import partition
+from tb_plugin.sampler.segments import count_edges
 
 
 def read_texts(blocks: ArgsBlocks, records: Ints) -> list[bytes]:
@@ -126,8 +127,10 @@ def records_by_block(blocks: ArgsBlocks, records: Ints) -> Iterator[tuple[int, I
 
 
 def _positions_by_block(blocks: ArgsBlocks, records: Ints) -> list[tuple[int, Ints]]:
-    search = blocks.first_record[1:].astype(records.dtype).searchsorted
-    block = fill_blocks(lambda part: search(records[part], "right"), len(records), np.int32)
+    edges = blocks.first_record[1:].astype(np.int64)
+    block = fill_blocks(
+        lambda part: count_edges(edges, records[part].astype(np.int64)), len(records), np.int32
+    )
     order, offsets = partition(block)
     used = np.flatnonzero(np.diff(offsets)).tolist()
     return [(each, order[offsets[each] : offsets[each + 1]]) for each in used]

@@ -28,7 +28,7 @@ from tb_plugin.backend.store.content import describe_content
 from tb_plugin.backend.store.counters import read_counters, write_counters
 from tb_plugin.backend.store.layout import LaneTrack, find_tracks, lay_out
 from tb_plugin.sampler.arrays import Array, Ints, group_offsets, prefix_sums
-from tb_plugin.sampler.blocks import aside, blocks
+from tb_plugin.sampler.blocks import aside, blocks, gather
 from tb_plugin.sampler.pyramid import Pyramid
 from tb_plugin.sampler.slices import SliceLanes
 from tb_plugin.sampler.take import put, take
@@ -181,4 +181,4 @@ class StoredTrace:
 
     def pick_args(self, rows: Ints, *args: Arg) -> PickedArgs:
         """Some args as columns. Each call decompresses their blocks, so ask for all at once."""
-        return pick_args(self.args, self.events.record[rows], args)
+        return pick_args(self.args, gather(self.events.record, rows), args)
