@@ -25,10 +25,11 @@ from tb_plugin.sampler.native import load_extension
 SCANNER_EXTENSION = "tb_plugin.backend.readers.chrome._scanner"
 
 _HEADER_WORDS = _TEMPLATE_WORDS = 4
+_ZSTD_LEVEL = -5  # twice as fast as level 1 both ways, and the blocks are small already
 
 
 def compress_block(block: bytes) -> bytes:
-    return zstandard.ZstdCompressor(level=1).compress(block)
+    return zstandard.ZstdCompressor(level=_ZSTD_LEVEL).compress(block)
 
 
 def block_of(texts: Iterable[bytes]) -> bytes:
