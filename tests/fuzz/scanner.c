@@ -105,7 +105,7 @@ static void check_columns(const Scanner *s) {
 
 /* The block may be damaged in any way. */
 static void read_from(const unsigned char *block, size_t size) {
-    static const int32_t wanted[] = {0, 1, 1, 2, 5, 40};
+    static const int32_t wanted[] = {0, 1, 1, 5, 2, 40};
     enum { COUNT = sizeof wanted / sizeof *wanted };
     Scanner *s = new_scanner(block, size);
     int64_t *out = malloc(COUNT * (1 + (size_t)s->arg_columns) * sizeof *out);

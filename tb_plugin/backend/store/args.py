@@ -13,7 +13,7 @@ from tb_plugin.backend.model.trace import ArgsBlocks
 from tb_plugin.backend.readers.args_block import SCANNER_EXTENSION, texts_of
 from tb_plugin.backend.readers.chrome.loose import salvage_args
 from tb_plugin.backend.store.container import DamagedIndexError
-from tb_plugin.sampler.arrays import NO_ROW, Ints
+from tb_plugin.sampler.arrays import Ints
 from tb_plugin.sampler.blocks import fill_blocks, map_ahead
 from tb_plugin.sampler.native import load_extension
 from tb_plugin.sampler.ordering import partition
@@ -55,7 +55,8 @@ def pick_args(blocks: ArgsBlocks, records: Ints, args: Sequence[Arg]) -> PickedA
 
     def pick(work: tuple[int, Ints]) -> tuple[Ints, list[tuple[Ints, Ints]], list[str]]:
         """Fills the columns of integers. The others are coded in turn, so that codes repeat."""
-        block, (positions, within) = work[0], _in_block_order(blocks, records, *work)
+        block, positions = work[0], work[1].astype(np.intp)
+        within = records.take(positions) - int(blocks.first_record[block])
         picked, texts = _pick_from(inflate_block(blocks, block), within, args)
         coded = []
         for arg, column, found in zip(args, columns, picked.T, strict=True):
@@ -115,6 +116,7 @@ def _pick_from(block: bytes, within: Ints, args: Sequence[Arg]) -> tuple[Ints, l
         return len(texts) - 1
 
     if len(left := np.flatnonzero(picked[:, 0] == 0)):
+        left = left[np.argsort(within[left], kind="stable")]
         rows = map(parse_args, texts_of(block, within[left]))
         picked[left, 1:] = [[cell(arg, parsed) for arg in args] for parsed in rows]
     return picked[:, 1:], texts
@@ -123,7 +125,9 @@ def _pick_from(block: bytes, within: Ints, args: Sequence[Arg]) -> tuple[Ints, l
 def records_by_block(blocks: ArgsBlocks, records: Ints) -> Iterator[tuple[int, Ints, Ints]]:
     """Each block that holds some, their positions in `records`, and their ascending ones in it."""
     for block, positions in _positions_by_block(blocks, records):
-        yield block, *_in_block_order(blocks, records, block, positions)
+        within = records.take(positions) - int(blocks.first_record[block])
+        order = np.argsort(within, kind="stable")
+        yield block, positions[order], within[order]
 
 
 def _positions_by_block(blocks: ArgsBlocks, records: Ints) -> list[tuple[int, Ints]]:
@@ -134,19 +138,6 @@ def _positions_by_block(blocks: ArgsBlocks, records: Ints) -> list[tuple[int, In
     order, offsets = partition(block)
     used = np.flatnonzero(np.diff(offsets)).tolist()
     return [(each, order[offsets[each] : offsets[each + 1]]) for each in used]
-
-
-def _in_block_order(
-    blocks: ArgsBlocks, records: Ints, block: int, positions: Ints
-) -> tuple[Ints, Ints]:
-    """Those positions by their records, and the records' numbers within their block."""
-    within = (records.take(positions) - int(blocks.first_record[block])).astype(np.int64)
-    asker = np.full(within.max() + 1, NO_ROW)
-    asker[within] = positions
-    if len(asked := np.flatnonzero(asker != NO_ROW)) == len(within):  # quicker than a sort
-        return asker[asked], asked
-    order = np.argsort(within, kind="stable")  # some record is asked for twice
-    return positions[order], within[order]
 
 
 def inflate_block(blocks: ArgsBlocks, block: int) -> bytes:

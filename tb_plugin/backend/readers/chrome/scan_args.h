@@ -44,39 +44,48 @@ static inline int pick_hole(Scanner *s, const ArgKey *key, int64_t held, Pick *p
 
 enum { UNSEEN, TAKEN, LEFT };
 
-/* Parses each template that is wanted, once, and follows those that have a hole to be picked. */
-static int pick_templates(Scanner *s, BlockReader *r, const int32_t *wanted, size_t count,
-                          unsigned char *verdicts, Pick *all_picks) {
-    for (size_t at = 0; at < count; at++) {
-        int32_t number = template_of(r, wanted[at]);
-        if (number < 0) return 0;
-        if (verdicts[number] != UNSEEN) continue;
-        Pick *picks = all_picks + (size_t)number * (size_t)s->key_count;
-        verdicts[number] = pick_template(s, r, &r->templates[number], picks) ? TAKEN : LEFT;
-        for (int i = 0; verdicts[number] == TAKEN && i < s->key_count; i++)
-            r->is_followed[number] |= picks[i].state == HOLE;
+/* Sets `order` to the positions in `wanted`, by record. Returns whether the block has them all. */
+static int order_wanted(const BlockReader *r, const int32_t *wanted, size_t count, uint32_t *order) {
+    uint32_t *before = calloc(r->record_count + 1, sizeof *before);
+    size_t at = 0;
+    if (!before) return 0;
+    for (; at < count && template_of(r, wanted[at]) >= 0; at++) before[wanted[at] + 1]++;
+    if (at == count) {
+        for (size_t record = 1; record < r->record_count; record++) before[record] += before[record - 1];
+        for (size_t i = 0; i < count; i++) order[before[wanted[i]]++] = (uint32_t)i;
     }
-    return 1;
+    free(before);
+    return at == count;
 }
 
-/* For each of the ascending `wanted` records: whether it was taken, and then its values. Returns
- * whether the block has them all. */
-static int pick_args(Scanner *s, BlockReader *r, const int32_t *wanted, size_t count, int64_t *out) {
+/* For each `wanted` record: whether it was taken, and then its values. Each template is parsed
+ * once. Returns whether the block has them all. */
+static int pick_args(Scanner *s, BlockReader *r, const int32_t *wanted, size_t count, int64_t *all_out) {
+    size_t keys = (size_t)s->key_count;
     unsigned char *verdicts = calloc(r->template_count + 1, 1);
-    Pick *all_picks = malloc((r->template_count * (size_t)s->key_count + 1) * sizeof *all_picks);
-    int is_whole = verdicts && all_picks && pick_templates(s, r, wanted, count, verdicts, all_picks);
-    for (; is_whole && count; count--, wanted++, out += 1 + s->arg_columns) {
-        size_t number = (size_t)template_of(r, *wanted);
-        Pick *picks = all_picks + number * (size_t)s->key_count;
-        is_whole = !r->is_followed[number] || follow_to(r, *wanted);
+    Pick *all_picks = malloc((r->template_count * keys + 1) * sizeof *all_picks);
+    uint32_t *order = count > INT32_MAX ? NULL : malloc((count + 1) * sizeof *order);
+    int is_whole = verdicts && all_picks && order && order_wanted(r, wanted, count, order);
+    for (size_t at = 0; is_whole && at < count; at++) {
+        size_t number = (size_t)template_of(r, wanted[order[at]]);
+        if (verdicts[number] != UNSEEN) continue;
+        Pick *picks = all_picks + number * keys;
+        verdicts[number] = pick_template(s, r, &r->templates[number], picks) ? TAKEN : LEFT;
+        for (size_t i = 0; verdicts[number] == TAKEN && i < keys; i++)
+            r->is_followed[number] |= picks[i].state == HOLE;
+    }
+    for (size_t at = 0; is_whole && at < count; at++) {
+        size_t number = (size_t)template_of(r, wanted[order[at]]);
+        int64_t *out = all_out + order[at] * (1 + (size_t)s->arg_columns);
+        is_whole = !r->is_followed[number] || follow_to(r, wanted[order[at]]);
         for (int i = 0; i < s->arg_columns; i++) out[1 + i] = MISSING;
         out[0] = verdicts[number] == TAKEN;
-        for (int i = 0; out[0] && i < s->key_count; i++) {
-            Pick *pick = &picks[i];
+        for (size_t i = 0; out[0] && i < keys; i++) {
+            Pick *pick = &all_picks[number * keys + i];
             if (pick->state == HOLE) out[0] = pick_hole(s, &s->keys[i], r->values[pick->hole], pick);
             if (pick->state != NOT_THERE) out[1 + s->keys[i].column] = pick->value;
         }
     }
-    free(verdicts), free(all_picks);
+    free(verdicts), free(all_picks), free(order);
     return is_whole;
 }
