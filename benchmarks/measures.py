@@ -79,14 +79,19 @@ def views_s(trace: Path, cache: Path) -> dict[str, float]:
     return times_s
 
 
+def places_in(folder: Path) -> tuple[Path, Path]:
+    """The logdir and the cache of `serving`."""
+    return folder / "runs", folder / "server-cache"
+
+
 @contextmanager
 def serving(large: Path, small: Path, folder: Path) -> Iterator[Served]:
     """Opens both traces in a real TensorBoard with an empty cache."""
-    logdir = folder / "runs"
+    logdir, cache = places_in(folder)
     logdir.mkdir()
     (logdir / "large").symlink_to(large.absolute())
     (logdir / "small").symlink_to(small.absolute())
-    with tensorboard(logdir, folder / "server-cache", folder / "tensorboard.log") as server:
+    with tensorboard(logdir, cache, folder / "tensorboard.log") as server:
         with PeakMemory(server.pid) as peak:
             while (listing := server.answer("runs"))["scanning"]:
                 time.sleep(0.1)
