@@ -67,7 +67,14 @@ def streamed_reply(pieces: Generator[bytes, None, None], **options: Any) -> Resp
 
     A later one ends the connection without HTTP's last chunk, so the client sees a failure.
     """
-    response = Response(chain([next(pieces, b"")], pieces), **options)
+
+    def later() -> Iterator[bytes]:
+        try:
+            yield from pieces
+        except Abandoned as error:  # the server takes this one for a client that has gone
+            raise ConnectionAbortedError from error
+
+    response = Response(chain([next(pieces, b"")], later()), **options)
     response.call_on_close(pieces.close)
     return response
 

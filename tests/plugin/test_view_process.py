@@ -17,7 +17,7 @@ from werkzeug.serving import make_server
 from werkzeug.test import Client
 
 import tb_plugin
-from tb_plugin.backend.indexing import view_process
+from tb_plugin.backend.indexing import view_process, view_worker
 from tb_plugin.backend.indexing.view_process import ViewProcess, ViewProcessError
 from tb_plugin.backend.model.errors import OptionError
 from tb_plugin.backend.store.demand import (
@@ -213,3 +213,30 @@ def test_a_download_that_fails_half_way_is_no_whole_file():
         client.request("GET", "/")
         with pytest.raises(IncompleteRead):
             client.getresponse().read()
+
+
+def test_a_download_whose_client_has_gone_ends_as_a_dropped_connection():
+    def pieces():
+        yield b"name\n"
+        raise Abandoned
+
+    with pytest.raises(ConnectionAbortedError):
+        streamed_reply(pieces()).get_data()
+
+
+def test_each_thread_that_waits_for_an_index_stops_when_its_call_is_abandoned():
+    asked = []
+    received = view_worker._ReceivedCall(0, SimpleNamespace(send=asked.append))
+    stopped = []
+
+    def wait_for_index():
+        with pytest.raises(Abandoned):
+            received.index("path", "key")
+        stopped.append(True)
+
+    for _ in range(2):
+        threading.Thread(target=wait_for_index, daemon=True).start()
+    wait_for(lambda: asked)
+    received.receive(view_worker.Message(0, "abandon"))
+    wait_for(lambda: len(stopped) == 2)
+    assert [message.kind for message in asked] == ["index"]

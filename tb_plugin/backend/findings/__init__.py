@@ -121,7 +121,7 @@ def _judge(
             replay = aside.start(lambda: JobReplay(stats, (), max_traces))
         found = fold_symptoms(explain(losses), stats)
         notes = list(note_overhead(found))
-        if replay and not on_kernels.done():
+        if replay and not on_kernels.done() and any(each.explanation.fix for each in found):
             rank_by_gain(found, replay.result())  # the replay remembers each answer
     found = sorted(found + on_kernels.result(), key=lambda each: RULES.index(each.rule))
     return found, notes, replay

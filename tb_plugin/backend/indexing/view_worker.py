@@ -109,6 +109,7 @@ class _ReceivedCall:
         self._number, self._channel = number, channel
         self.demand = Demand()
         self._answers = queue.SimpleQueue[BaseException | None]()
+        self._asking = threading.Lock()  # so that each answer reaches the thread that asked
 
     def perform(self, body: bytes) -> None:
         CURRENT_DEMAND.set(self.demand)
@@ -141,9 +142,12 @@ class _ReceivedCall:
         self._send("progress", (self.demand.is_queued, len(self.demand.traces_read)))
 
     def _ask(self, kind: Literal["index", "piece"], body: Any) -> None:
-        self._send(kind, body)
-        if error := self._answers.get():
-            raise error
+        with self._asking:
+            if self.demand.is_withdrawn:
+                raise Abandoned
+            self._send(kind, body)
+            if error := self._answers.get():
+                raise error
 
     def _send(self, kind: Literal["progress", "index", "piece", "done"], body: Any) -> None:
         self._channel.send(Message(self._number, kind, body))

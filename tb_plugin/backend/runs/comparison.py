@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from tb_plugin.backend.model.trace import GPU_WORK, Kind, rows_of_kind
 from tb_plugin.backend.model.wording import format_list
 from tb_plugin.backend.runs.scope import Scope, has_gpu_work
 from tb_plugin.backend.runs.totals import add_operators
+from tb_plugin.backend.store.aside import Aside
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.blocks import blocks, gather
 
@@ -83,9 +82,9 @@ def compare_by_name(
     A name that one side lacks has figures of 0 there, or of None if that side recorded none of
     its kind.
     """
-    if len(baseline.scopes) == 1:  # with many traces, Ctrl-C would have to wait for them all
-        with ThreadPoolExecutor(1) as aside:
-            of_baseline = aside.submit(copy_context().run, baseline.by_name, kind)
+    if len(baseline.scopes) == 1:  # many small traces would only contend for the GIL
+        with Aside() as aside:
+            of_baseline = aside.start(lambda: baseline.by_name(kind))
             after, before = current.by_name(kind), of_baseline.result()
     else:
         before, after = baseline.by_name(kind), current.by_name(kind)

@@ -20,16 +20,23 @@ class Demand:
 
     def __init__(self) -> None:
         self.is_withdrawn = False
-        self.followers: set[Demand] = set()  # they wait for a result that this one is making
+        self.followers: list[Demand] = []  # they wait for a result that this one is making
         self.is_queued = False
         self.traces_read: set[Hashable] = set()
 
     @property
     def is_wanted(self) -> bool:
-        return not self.is_withdrawn or any(each.is_wanted for each in self.followers.copy())
+        unseen, seen = [self], set[Demand]()  # with several threads each, they can form a loop
+        while unseen:
+            if not (demand := unseen.pop()).is_withdrawn:
+                return True
+            if demand not in seen:
+                seen.add(demand)
+                unseen += demand.followers
+        return False
 
 
-# None outside a server's view process, where work is never stopped.
+# None outside a server's view process and an Aside, where work is never stopped.
 CURRENT_DEMAND = ContextVar[Demand | None]("demand", default=None)
 
 

@@ -50,12 +50,12 @@ class _Pending(NamedTuple):
     def wait(self) -> None:
         """Keeps the maker going meanwhile, even if its own request is abandoned."""
         follower, followers = CURRENT_DEMAND.get() or Demand(), (self.maker or Demand()).followers
-        followers.add(follower)
+        followers.append(follower)
         try:
             while not wait([self.result], _POLL_S).done:
                 stop_if_abandoned()
         finally:
-            followers.discard(follower)
+            followers.remove(follower)
 
 
 class MemoryCache:

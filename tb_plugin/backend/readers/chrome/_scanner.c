@@ -134,7 +134,7 @@ static PyObject *columns(PyObject *self, PyObject *arguments) {
     return result;
 }
 
-static PyObject *fail_on_block(void) { return PyErr_Format(PyExc_ValueError, "the block is damaged"); }
+static PyObject *fail_on_block(void) { return PyErr_Format(PyExc_ValueError, "the block of args is damaged, or memory ran out"); }
 
 static PyObject *pick(PyObject *self, PyObject *wanted) {
     Scanner *s = ((ScannerObject *)self)->scanner;
