@@ -33,7 +33,13 @@ def obey_permissions():
 
 def limit_files_to(size_bytes):
     """For `preexec_fn`. Past this size a write fails part-way, as on a full disk."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, size_bytes))
+
+    def limit():
+        # Python 3.11 keeps a .pyc file that was cut short, and every later import of it fails.
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, size_bytes))
+
+    return limit
 
 
 def snapshot(folder):
