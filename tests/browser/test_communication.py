@@ -147,8 +147,22 @@ def test_overlap_bars_are_to_scale_and_lead_to_their_step(open_run):
 def test_a_bar_scrolls_the_timeline_to_its_device(open_run):
     tab = open_run("tall").view("Overlap")
     follow(tab, tab.section("Whole trace").get_by_role("button", name="GPU 1"))
-    expect(tab.name("GPU 1")).to_be_in_viewport()
+    expect(tab.settle().name("GPU 1")).to_be_in_viewport()
     expect(tab.name("Overlap")).to_be_in_viewport(ratio=1)
+
+
+def test_counters_that_come_late_leave_the_device_on_screen(open_run):
+    def without_counters(route):
+        route.continue_(url=route.request.url.replace("with_counters=1", "with_counters=0"))
+
+    tab, held = open_run("tall").view("Overlap"), []
+    tab.page.route("**/tracks?*", without_counters)
+    tab.page.route("**/counters?*", lambda route: held.append(route), times=1)
+    with tab.page.expect_request("**/counters?*"):
+        tab.section("Whole trace").get_by_role("button", name="GPU 1").click()
+    expect(tab.name("Overlap")).to_be_in_viewport(ratio=1)
+    held[0].continue_()
+    expect(tab.settle().name("Overlap")).to_be_in_viewport(ratio=1)
 
 
 def test_overlap_tables_lead_to_their_rows(open_run):

@@ -10,7 +10,7 @@ import { Hits } from "./hits.js";
 import { RowNames } from "./names.js";
 import { WindowReadouts } from "./readouts.js";
 import { Rows } from "./rows.js";
-import { LANE_PX, laneTopPx, Screen, stickyHeightPx } from "./screen.js";
+import { LANE_PX, laneTopPx, PADDING_PX, Screen, stickyHeightPx } from "./screen.js";
 
 /** @import {SearchResult} from "../controls/search.js" */
 /** @import {Source} from "../data/source.js" */
@@ -38,6 +38,8 @@ export class Plot {
   #noMatch = element("p", { className: "caption", hidden: true }, "No track matches the filter.");
   /** @type {Point | null} */
   #pointer = null;
+  /** The lane that was last scrolled to. @type {{source: Source, place: LanePlace, scrollTop: number} | null} */
+  #goal = null;
   #rows;
   #tiles;
   #hits;
@@ -63,7 +65,11 @@ export class Plot {
     return this.root.clientWidth - this.#names.root.offsetWidth;
   }
 
-  /** Keeps the visible rows in place when rows above them are added or removed. @param {Source[]} sources */
+  /**
+   * Keeps the visible rows in place when rows above them are added or removed. The lane that was
+   * last scrolled to stays on screen, unless the user has scrolled since.
+   * @param {Source[]} sources
+   */
   show(sources) {
     const { scrollTop } = this.root;
     const [before] = this.#rows.between(scrollTop + this.#stickyPx(), Infinity);
@@ -71,6 +77,7 @@ export class Plot {
     this.#onLayout();
     const after = scrollTop > 0 && this.#rows.all.find(({ key }) => key === before?.key);
     if (after) this.root.scrollTop = scrollTop + after.topPx - before.topPx;
+    if (this.#goal?.scrollTop === scrollTop) this.scrollTo(this.#goal.source, this.#goal.place);
   }
 
   /** @param {Omit<Frame, "screen">} axis @param {SearchResult | null} found */
@@ -129,16 +136,17 @@ export class Plot {
   }
 
   /** @param {Source} source @param {LanePlace} place */
-  scrollTo(source, { track, lane }) {
-    const [row, stickyPx] = [this.#rows.rowOfTrack(source.keyOf(track)), this.#stickyPx()];
+  scrollTo(source, place) {
+    const [row, stickyPx] = [this.#rows.rowOfTrack(source.keyOf(place.track)), this.#stickyPx()];
     if (!row || row.topPx < stickyPx) return;
-    const topPx = laneTopPx(row, lane);
+    const topPx = laneTopPx(row, place.lane);
     const { scrollTop, clientHeight } = this.root;
     if (topPx < scrollTop + stickyPx) {
       this.root.scrollTop = topPx - stickyPx - 2 * LANE_PX;
-    } else if (topPx + LANE_PX > scrollTop + clientHeight) {
-      this.root.scrollTop = topPx + 3 * LANE_PX - clientHeight;
+    } else if (topPx + row.lanePx + PADDING_PX > scrollTop + clientHeight) {
+      this.root.scrollTop = topPx + row.lanePx + 2 * LANE_PX - clientHeight;
     }
+    this.#goal = { source, place, scrollTop: this.root.scrollTop };
   }
 
   /**
