@@ -1,6 +1,9 @@
 """Which files make a job, and what is said when some are missing."""
 
+import gzip
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -143,6 +146,20 @@ def test_the_tab_has_the_same_jobs(tensorboard, tmp_path):
         event = server.answer("event", trace=second["id"], id=found[0]["event_id"])[1]
         assert event["name"] == "conv"
         assert server.answer("tracks", trace=whole["id"])[1]["slices"] == 8
+
+
+def test_execution_traces_pair_with_the_ranks_of_a_merged_file(tmp_path):
+    split, events = Path(__file__).parents[2] / "samples/runs/cpu-ddp", []
+    for rank, file in enumerate(sorted(split.glob("*.pt.trace.json.gz"))):
+        own = json.loads(gzip.decompress(file.read_bytes()))["traceEvents"]
+        events += [event | {"args": event.get("args", {}) | {"rank": rank}} for event in own]
+    write_trace(tmp_path / "all.json", events)
+    assert "no_execution_trace" in codes(tb_plugin.report("et", tmp_path))
+    for file in split.glob("*.et.json.gz"):
+        shutil.copy(file, tmp_path)
+    columns = "rank", "node", "host_total_us", "method"
+    assert {rank for rank, *_ in rows("et", tmp_path, *columns)} == {0, 1}
+    assert rows("et", tmp_path, *columns) == rows("et", split, *columns)
 
 
 @pytest.mark.real_data

@@ -10,6 +10,7 @@ import numpy as np
 
 from tb_plugin.backend.files.discovery import Stamp, natural_key
 from tb_plugin.backend.files.location import AnyPath, glance, locate
+from tb_plugin.backend.files.merged import split_rank
 from tb_plugin.backend.linking.by_id import link_by_id
 from tb_plugin.backend.linking.operators import Operators, read_sides
 from tb_plugin.backend.linking.result import MismatchError
@@ -245,7 +246,8 @@ def _describe(path: AnyPath, cache: Cache) -> _Candidate:
 def _file_fact(path: AnyPath, read: Callable[[], _T], owner: object = None) -> _T:
     """Calls `read` once for each version of the file."""
     try:
-        return FILE_FACTS.get(("pairing", path), read, owner=owner, version=Stamp.of(path.stat()))
+        stamp = Stamp.of(split_rank(path)[0].stat())
+        return FILE_FACTS.get(("pairing", path), read, owner=owner, version=stamp)
     except FormatError as error:
         raise TraceError(path, str(error)) from error
     except OSError as error:
