@@ -1,4 +1,4 @@
-"""Cuts the event list into chunks, reads them on all cores, and yields them in file order."""
+"""Cuts the event list into chunks, reads them on several cores, and yields them in file order."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,10 +17,10 @@ from tb_plugin.backend.readers.notices import Notice, Notices
 from tb_plugin.backend.readers.source import Source
 from tb_plugin.sampler.blocks import usable_cores
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 16 << 20  # the scanner learns each chunk's repeats anew, so small ones cost more
 _HUGE_BYTES = 1 << 20
 _HOLE = bytes(1 << 20)
-_MAX_THREADS = 8  # one thread reads and one collects, so more would only hold more chunks
+_MAX_THREADS = 4  # one thread reads and one collects, so more would only hold more chunks
 
 
 class _Chunk(NamedTuple):
