@@ -10,7 +10,7 @@ from tb_plugin.backend.readers.chrome.batch import MAX_TIME_NS, MISSING, Columns
 from tb_plugin.backend.readers.chrome.collect import RawTrace
 from tb_plugin.backend.readers.notices import Notice, no_events_error
 from tb_plugin.sampler.arrays import Bools, Ints
-from tb_plugin.sampler.blocks import blocks
+from tb_plugin.sampler.blocks import map_blocks
 
 DAY_NS = 86_400 * 10**9
 MAX_DURATION_NS = 30 * DAY_NS
@@ -98,7 +98,7 @@ def _least(times_ns: Callable[[slice], Ints], is_counted: Bools) -> int:
         where = bool(is_counted[block].all()) or is_counted[block]  # a mask is many times slower
         return int(times_ns(block).min(where=where, initial=MAX_TIME_NS))
 
-    return min(map(of_block, blocks(len(is_counted))), default=MAX_TIME_NS)
+    return min(map_blocks(of_block, len(is_counted)))
 
 
 def _pair(events: Columns, rows: Ints) -> tuple[Ints, Ints]:
