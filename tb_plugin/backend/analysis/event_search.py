@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from tb_plugin.backend.analysis.overlap import intervals_of
 from tb_plugin.backend.model.trace import Kind, is_kind
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Array, Bools, Ints
 from tb_plugin.sampler.blocks import blocks, mark_used
+from tb_plugin.sampler.interval_set import IntervalSet
 from tb_plugin.sampler.marks import climb_marked, find_marked
 from tb_plugin.sampler.take import take
 
@@ -79,7 +82,8 @@ def find_events(
     dtype: type[np.signedinteger[Any]] = np.int64,
 ) -> Ints:
     """The rows, ascending, of those kinds that have the pattern in their name and start in time."""
-    found = scan_events(trace, kinds, pattern, before_ns=before_ns)
+    during = None if before_ns is None else _time_before(trace, before_ns)
+    found = scan_events(trace, kinds, pattern, during=during)
     return np.concatenate([np.empty(0, dtype), *(rows.astype(dtype, copy=False) for rows in found)])
 
 
@@ -89,24 +93,49 @@ def has_event(
     return next(scan_events(trace, kinds, pattern), None) is not None
 
 
+def is_within_event(
+    trace: StoredTrace, kinds: Sequence[Kind], pattern: re.Pattern[str], time_ns: Ints
+) -> Bools:
+    """Whether each time lies in one of the events that `find_events` would find."""
+    events, names = trace.events, NameTable.testing(trace, pattern.search)
+    is_within, holders = np.zeros(len(time_ns), bool), [np.empty(0, np.int64)]
+    for first, stop in pairwise(trace.lanes.offsets.tolist()):
+        if stop - first <= len(time_ns):
+            rows = np.arange(first, stop)
+            rows = rows[is_kind(events.kind[first:stop], kinds)]
+            holders.append(rows[names.passes(rows)])
+            continue
+        # A lane's events are disjoint, so only the last to begin can hold a time.
+        rows = first - 1 + events.start_ns[first:stop].searchsorted(time_ns, "right")
+        holds = (rows >= first) & (time_ns < events.start_ns[rows] + events.duration_ns[rows])
+        holds &= is_kind(events.kind[rows], kinds)
+        is_within[holds] |= names.passes(rows[holds])
+    is_within |= intervals_of(events, np.concatenate(holders)).holds(time_ns)
+    return is_within
+
+
+def count_events(trace: StoredTrace, kind: Kind, during: IntervalSet) -> int:
+    """How many events of that kind start in some time."""
+    events, count = trace.events, 0
+    for block, is_whole in _blocks_during(trace, during):
+        if (is_counted := events.kind[block] == int(kind)).any() and not is_whole:
+            is_counted &= during.holds(events.start_ns[block])
+        count += int(np.count_nonzero(is_counted))
+    return count
+
+
 def scan_events(
     trace: StoredTrace,
     kinds: Sequence[Kind],
     pattern: re.Pattern[str] | None = None,
     *,
-    before_ns: int | None = None,
+    during: IntervalSet | None = None,
 ) -> Iterator[Ints]:
     """The rows of `find_events` a block at a time, without the blocks that have none."""
-    events, lanes = trace.events, trace.lanes.offsets
-    names = pattern and NameTable.testing(trace, pattern.search)
+    events, names = trace.events, pattern and NameTable.testing(trace, pattern.search)
     if names and names.rules_out_all():
         return
-    for block in blocks(len(events.kind)):
-        if before_ns is not None:
-            # A lane is in time order, so the block's earliest event begins it or one of its lanes.
-            first, stop = lanes.searchsorted([block.start, block.stop])
-            if events.start_ns[np.append(lanes[first:stop], block.start)].min() >= before_ns:
-                continue
+    for block, is_whole in _blocks_during(trace, during):
         kind = events.kind[block]
         if kind.min() > max(kinds) or kind.max() < min(kinds):
             continue
@@ -116,7 +145,29 @@ def scan_events(
         else:
             rows = np.flatnonzero(is_kind(kind, kinds))
             rows += block.start
-        if before_ns is not None:
-            rows = rows[take(events.start_ns, rows) < before_ns]
+        if during is not None and not is_whole:
+            rows = rows[during.holds(take(events.start_ns, rows))]
         if len(rows):
             yield rows
+
+
+def _time_before(trace: StoredTrace, before_ns: int) -> IntervalSet:
+    """It is cut to the events' own starts, so that its length fits 64 bits."""
+    lanes, start_ns = trace.lanes.offsets, trace.events.start_ns
+    last_ns = int(start_ns[lanes[1:] - 1].max(initial=0))
+    return IntervalSet.between(start_ns[lanes[:-1]].min(initial=0), min(before_ns, last_ns + 1))
+
+
+def _blocks_during(trace: StoredTrace, during: IntervalSet | None) -> Iterator[tuple[slice, bool]]:
+    """The blocks whose events may start in that time, and whether all of them do."""
+    lanes, start_ns = trace.lanes.offsets, trace.events.start_ns
+    for block in blocks(len(start_ns)):
+        if during is None:
+            yield block, True
+            continue
+        # A lane is in time order, so the earliest and the latest lie at an end of one.
+        firsts = lanes[slice(*lanes.searchsorted([block.start + 1, block.stop]))]
+        ends_ns = start_ns[np.concatenate([firsts, firsts - 1, [block.start, block.stop - 1]])]
+        from_ns, until_ns = ends_ns.min(keepdims=True), ends_ns.max(keepdims=True) + 1
+        if covered_ns := during.within(from_ns, until_ns)[0]:
+            yield block, covered_ns == (until_ns - from_ns)[0]

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tb_plugin.backend.analysis.event_search import find_events
+from tb_plugin.backend.analysis.event_search import count_events, find_events
 from tb_plugin.backend.findings.rule import Finding
 from tb_plugin.backend.findings.stats import DeviceStats
 from tb_plugin.backend.model.notes import Note, warning
 from tb_plugin.backend.model.trace import Kind
 from tb_plugin.backend.model.wording import format_count, format_duration, format_share
-from tb_plugin.sampler.blocks import blocks
 
 _TRIVIAL = re.compile(r"^aten::as_strided$")  # it only makes a view, and calls no other operator
 _TRIVIAL_NS, _MIN_CALLS = 2000, 20
@@ -29,11 +28,7 @@ def note_overhead(findings: list[Finding]) -> Iterator[Note]:
     trivial_ns = events.duration_ns[rows[device.window.holds(events.start_ns[rows])]]
     if len(trivial_ns) < _MIN_CALLS or (median_ns := float(np.median(trivial_ns))) < _TRIVIAL_NS:
         return
-    operators = 0
-    for block in blocks(len(events.kind)):
-        if (is_operator := events.kind[block] == int(Kind.OPERATOR)).any():
-            is_operator &= device.window.holds(events.start_ns[block])
-            operators += int(np.count_nonzero(is_operator))
+    operators = count_events(trace, Kind.OPERATOR, device.window)
     overhead_ns = min((median_ns - _TRIVIAL_NS) * operators, device.span_ns)
     if overhead_ns >= _NOTABLE_SHARE * device.span_ns:
         yield warning(

@@ -5,11 +5,9 @@ import re
 import numpy as np
 
 from tb_plugin.backend.analysis.columns import UNKNOWN
-from tb_plugin.backend.analysis.event_search import find_events, has_event
-from tb_plugin.backend.analysis.overlap import intervals_of
+from tb_plugin.backend.analysis.event_search import has_event, is_within_event
 from tb_plugin.backend.findings.stats import DeviceStats
 from tb_plugin.backend.model.trace import OPERATORS
-from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.sampler.arrays import Bools, Ints, sum_by
 from tb_plugin.sampler.interval_set import IntervalSet
 
@@ -93,7 +91,8 @@ def purpose_of(device: DeviceStats, calls: Ints) -> str:
         return "ddp_buffers"
     if collective not in ("all_reduce", *_SHARDED):
         return collective if collective in ADVICE else "unknown"
-    in_backward = _is_in_backward_pass(trace, trace.events.start_ns[found.launch])
+    launched_ns = trace.events.start_ns[found.launch]
+    in_backward = is_within_event(trace, OPERATORS, _BACKWARD, launched_ns)
     if collective == "all_reduce":
         in_both = _is_in_both_passes(in_backward[calls])
         if not in_both and (in_backward[calls].mean() > 0.5 or has_event(trace, OPERATORS, _DDP)):
@@ -120,7 +119,3 @@ def _is_in_both_passes(in_backward: Bools) -> bool:
 def _scatters_gradients(device: DeviceStats) -> bool:
     descriptions = device.scope.trace.summary().collectives.descriptions
     return any(w.collective == "reduce_scatter" for w in descriptions) and not is_inference(device)
-
-
-def _is_in_backward_pass(trace: StoredTrace, time_ns: Ints) -> Bools:
-    return intervals_of(trace.events, find_events(trace, OPERATORS, _BACKWARD)).holds(time_ns)

@@ -82,11 +82,8 @@ class DeviceStats:
             return
         trace, process = self.open(), self.scope.trace.summary().devices[self.position].process
         is_own_thread = np.array([thread.process == process for thread in trace.threads])
-        before_ns = int(during.end_ns.max(initial=0)) if during else None
-        for rows in scan_events(trace, kinds, before_ns=before_ns):
+        for rows in scan_events(trace, kinds, during=during):
             is_kept = take(is_own_thread, take(trace.events.thread, rows))
-            if during:
-                is_kept &= during.holds(take(trace.events.start_ns, rows))
             yield rows if is_kept.all() else rows[is_kept]
 
     def kernel_durations_ns(self, start_ns: int, end_ns: int) -> Ints:
