@@ -67,17 +67,17 @@ export class Plot {
 
   /**
    * Keeps the visible rows in place when rows above them are added or removed. The lane that was
-   * last scrolled to stays on screen, unless the user has scrolled since.
+   * last scrolled to stays on screen, unless the user has scrolled or changed the rows since.
    * @param {Source[]} sources
    */
   show(sources) {
-    const { scrollTop } = this.root;
+    const [{ scrollTop }, goal] = [this.root, this.#goal];
     const [before] = this.#rows.between(scrollTop + this.#stickyPx(), Infinity);
     this.#rows.show(sources);
     this.#onLayout();
     const after = scrollTop > 0 && this.#rows.all.find(({ key }) => key === before?.key);
     if (after) this.root.scrollTop = scrollTop + after.topPx - before.topPx;
-    if (this.#goal?.scrollTop === scrollTop) this.scrollTo(this.#goal.source, this.#goal.place);
+    if (goal?.scrollTop === scrollTop) this.scrollTo(goal.source, goal.place);
   }
 
   /** @param {Omit<Frame, "screen">} axis @param {SearchResult | null} found */
@@ -198,6 +198,7 @@ export class Plot {
   }
 
   #onLayout() {
+    this.#goal = null;
     this.#names.resize(this.#rows.heightPx, this.#stickyPx());
     this.#noMatch.hidden = !this.filter.value || this.#rows.heightPx > 0;
     this.#events.onChange();
