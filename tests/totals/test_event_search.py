@@ -31,8 +31,9 @@ def random_trace(tmp_path, choose):
 
 @pytest.mark.parametrize("times", [0, 3, 12, 200])
 @pytest.mark.parametrize("seed", range(5))
-def test_times_within_events_equal_testing_each_event(tmp_path, seed, times):
+def test_times_within_events_equal_testing_each_event(tmp_path, monkeypatch, seed, times):
     trace = random_trace(tmp_path, choose := random.Random(seed))
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 7)
     time_ns = np.array([1000 * choose.randrange(-2, 125) for _ in range(times)], np.int64)
     for kinds, name in (OPERATORS, "^c"), (GPU_WORK, "b"), ([Kind.PYTHON_FRAME], "ab"):
         rows = find_events(trace, kinds, pattern := re.compile(name))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -98,13 +97,16 @@ def is_within_event(
 ) -> Bools:
     """Whether each time lies in one of the events that `find_events` would find."""
     events, names = trace.events, NameTable.testing(trace, pattern.search)
-    is_within, holders = np.zeros(len(time_ns), bool), [np.empty(0, np.int64)]
-    for first, stop in pairwise(trace.lanes.offsets.tolist()):
-        if stop - first <= len(time_ns):
-            rows = np.arange(first, stop)
-            rows = rows[is_kind(events.kind[first:stop], kinds)]
+    lanes, is_within = trace.lanes.offsets, np.zeros(len(time_ns), bool)
+    is_long = np.diff(lanes) > len(time_ns)
+    firsts, stops = lanes[:-1][is_long].tolist(), lanes[1:][is_long].tolist()
+    holders = [np.empty(0, np.int64)]
+    for first, stop in zip([0, *stops], [*firsts, len(events.kind)], strict=True):  # short lanes
+        for block in blocks(stop - first):
+            is_of_kind = is_kind(events.kind[first:stop][block], kinds)
+            rows = first + block.start + np.flatnonzero(is_of_kind)
             holders.append(rows[names.passes(rows)])
-            continue
+    for first, stop in zip(firsts, stops, strict=True):
         # A lane's events are disjoint, so only the last to begin can hold a time.
         rows = first - 1 + events.start_ns[first:stop].searchsorted(time_ns, "right")
         holds = (rows >= first) & (time_ns < events.start_ns[rows] + events.duration_ns[rows])
@@ -131,7 +133,10 @@ def scan_events(
     *,
     during: IntervalSet | None = None,
 ) -> Iterator[Ints]:
-    """The rows of `find_events` a block at a time, without the blocks that have none."""
+    """The rows of `find_events` a block at a time, without the blocks that have none.
+
+    With `during`, only the events that start in that time.
+    """
     events, names = trace.events, pattern and NameTable.testing(trace, pattern.search)
     if names and names.rules_out_all():
         return
@@ -152,7 +157,7 @@ def scan_events(
 
 
 def _time_before(trace: StoredTrace, before_ns: int) -> IntervalSet:
-    """It is cut to the events' own starts, so that its length fits 64 bits."""
+    """All time before then, cut to the events' starts so that its length fits 64 bits."""
     lanes, start_ns = trace.lanes.offsets, trace.events.start_ns
     last_ns = int(start_ns[lanes[1:] - 1].max(initial=0))
     return IntervalSet.between(start_ns[lanes[:-1]].min(initial=0), min(before_ns, last_ns + 1))
@@ -167,7 +172,9 @@ def _blocks_during(trace: StoredTrace, during: IntervalSet | None) -> Iterator[t
             continue
         # A lane is in time order, so the earliest and the latest lie at an end of one.
         firsts = lanes[slice(*lanes.searchsorted([block.start + 1, block.stop]))]
-        ends_ns = start_ns[np.concatenate([firsts, firsts - 1, [block.start, block.stop - 1]])]
-        from_ns, until_ns = ends_ns.min(keepdims=True), ends_ns.max(keepdims=True) + 1
+        edge_starts_ns = start_ns[
+            np.concatenate([firsts, firsts - 1, [block.start, block.stop - 1]])
+        ]
+        from_ns, until_ns = edge_starts_ns.min(keepdims=True), edge_starts_ns.max(keepdims=True) + 1
         if covered_ns := during.within(from_ns, until_ns)[0]:
             yield block, covered_ns == (until_ns - from_ns)[0]
