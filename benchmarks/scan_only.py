@@ -16,6 +16,8 @@ from tb_plugin.backend.readers.chrome.scanner import new_scanner
 from tb_plugin.backend.readers.chrome.stream import CHUNK_BYTES
 from tb_plugin.sampler.blocks import usable_cores
 
+_METADATA_BYTES = 1 << 16  # around the events: most of a tiny trace
+
 
 def main() -> None:
     tune_process()
@@ -29,7 +31,8 @@ def main() -> None:
             return new_scanner(data, ()).scan(first, len(data)) - first
 
         size_bytes = trace.stat().st_size
-        if sum(pool.map(scan, range(0, size_bytes, CHUNK_BYTES))) < 0.95 * size_bytes:
+        left_bytes = size_bytes - sum(pool.map(scan, range(0, size_bytes, CHUNK_BYTES)))
+        if left_bytes > 0.05 * size_bytes + _METADATA_BYTES:
             sys.exit(f"The scanner does not take {trace} whole, so this is no floor")
 
 

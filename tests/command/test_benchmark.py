@@ -17,7 +17,7 @@ def test_the_benchmark_measures_every_row(tmp_path):
     output = subprocess.check_output([sys.executable, BENCHMARK, *traces, *flags], text=True)
     *tables, _ = output.split("\n\n")
     ratios = [[float(row.split("|")[4]) for row in each.splitlines()[2:]] for each in tables]
-    assert list(map(len, ratios)) == [11, 7]
+    assert list(map(len, ratios)) == [12, 5]
     assert min(map(min, ratios)) > 0
 
 
