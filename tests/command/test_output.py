@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import shlex
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from tb_plugin.backend.views import PUBLIC_VIEWS
 from tb_plugin.cli import main
 from tests.builder import annotation, kernel, launch, write_trace
 from tests.command.test_tbtrace import messages, tbtrace
+from tests.faults.machine import limit_files_to
 
 LONG_NAME = "void long_" + "x" * 300
 
@@ -198,14 +198,14 @@ def test_a_finding_ends_with_a_what_if_that_a_shell_can_run(terminal, output):
     assert words[1:] == ["report", "what-if", "f.json", "--step", "1", "--scale", first["scale"]]
 
 
-def test_a_short_write_is_a_failure(output):
+def test_a_short_write_is_a_failure(output, monkeypatch):
     output("index t.json")
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
     with Path("out").open("w") as file:
         result = tbtrace(
             *("report", "kernels", "t.json", "--format", "json"),
             stdout=file,
-            env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"},
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+            preexec_fn=limit_files_to(100),
         )
     assert result.returncode == 1
     assert "tbtrace: standard output: file too large" in messages(result)
