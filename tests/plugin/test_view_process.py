@@ -173,6 +173,12 @@ def test_abandoned_work_that_does_not_stop_is_ended_with_its_process(views, monk
     wait_for(lambda: not psutil.pid_exists(pid))
 
 
+def test_a_result_is_not_returned_to_a_caller_that_has_gone_however_soon_it_comes(views):
+    call(views, os.getpid)
+    with pytest.raises(Abandoned):
+        call(views, abs, -3, is_abandoned=lambda: True)
+
+
 def test_a_process_that_dies_fails_its_calls_and_the_next_call_starts_another(views):
     with pytest.raises(ViewProcessError, match="killed by signal 9"):
         call(views, signal.raise_signal, signal.SIGKILL)

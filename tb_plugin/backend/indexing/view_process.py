@@ -151,11 +151,11 @@ class ViewProcess:
                 message = call.inbox.get(timeout=_WATCH_EVERY_S)
             except queue.Empty:
                 message = None
+            if is_abandoned():
+                raise Abandoned
             if message and message.kind == "done":
                 yield message
                 return
-            if is_abandoned():
-                raise Abandoned
             if message and message.kind == "progress":
                 call.progress = message.body
             elif message and message.kind == "piece":
