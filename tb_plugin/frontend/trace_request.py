@@ -14,7 +14,7 @@ from tb_plugin.backend.model.errors import IndexStatus, NotReadyError, OptionErr
 from tb_plugin.backend.runs.run import Run, RunTrace
 from tb_plugin.backend.store.cache import Cache
 from tb_plugin.backend.store.container import Container, ContainerWriter, DamagedIndexError
-from tb_plugin.backend.store.demand import taking_a_turn
+from tb_plugin.backend.store.demand import taking_a_turn, wanted_until
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.counters import DERIVED_COUNTERS
 from tb_plugin.backend.timeline.overlap import shown_devices
@@ -116,6 +116,16 @@ def _derive_tracks(alone: Run) -> None:
 
 
 TraceQuery = Callable[[TraceRequest], dict[str, Any] | Response]
+
+
+def stoppable(query: TraceQuery) -> TraceQuery:
+    """For a query that may read every event: it takes a turn, and stops if its client goes."""
+
+    def answer(request: TraceRequest) -> dict[str, Any] | Response:
+        with wanted_until(partial(has_client_gone, request.http)), taking_a_turn():
+            return query(request)
+
+    return answer
 
 
 def answer_about_trace(

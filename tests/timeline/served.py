@@ -21,8 +21,9 @@ class Served:
         wait_for(lambda: not self.fetch("runs").json["scanning"])
         self.ids = [t["id"] for run in self.fetch("runs").json["runs"] for t in run["traces"]]
 
-    def fetch(self, route, headers=None, **parameters):
-        return Client(self._routes[f"/{route}"]).get(query_string=parameters, headers=headers)
+    def fetch(self, route, headers=None, connection=None, **parameters):
+        client, environ = Client(self._routes[f"/{route}"]), {"werkzeug.socket": connection}
+        return client.get(query_string=parameters, headers=headers, environ_base=environ)
 
     def get(self, route, **parameters):
         """About the first trace, unless `trace` says."""

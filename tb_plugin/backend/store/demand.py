@@ -1,7 +1,8 @@
 """Whether anyone still waits for the work of the current thread, so that it can stop if not."""
 
 import threading
-from collections.abc import Hashable, Iterator
+import time
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -36,8 +37,33 @@ class Demand:
         return False
 
 
-# None outside a server's view process and an Aside, where work is never stopped.
+class _PolledDemand(Demand):
+    """Withdraws itself once `is_abandoned()`, for work that no other thread watches."""
+
+    def __init__(self, is_abandoned: Callable[[], bool]) -> None:
+        super().__init__()
+        self._is_abandoned, self._next_poll_s = is_abandoned, time.monotonic()
+
+    @property
+    def is_wanted(self) -> bool:
+        if (now_s := time.monotonic()) >= self._next_poll_s:
+            self._next_poll_s = now_s + _POLL_S
+            self.is_withdrawn |= self._is_abandoned()
+        return super().is_wanted
+
+
+# None where work is never stopped: outside a server's view process, an Aside and `wanted_until`.
 CURRENT_DEMAND = ContextVar[Demand | None]("demand", default=None)
+
+
+@contextmanager
+def wanted_until(is_abandoned: Callable[[], bool]) -> Iterator[None]:
+    """Inside, this thread's work stops soon after `is_abandoned()`, unless another waits for it."""
+    token = CURRENT_DEMAND.set(_PolledDemand(is_abandoned))
+    try:
+        yield
+    finally:
+        CURRENT_DEMAND.reset(token)
 
 
 def stop_if_abandoned() -> None:

@@ -9,6 +9,7 @@ import re2
 
 from tb_plugin.backend.model.errors import OptionError
 from tb_plugin.backend.model.text_search import text_matcher
+from tb_plugin.backend.store.demand import stop_if_abandoned
 from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.outline import outline
@@ -110,7 +111,10 @@ def _matching_rows(trace: StoredTrace, query: SearchQuery) -> Ints:
     give_up_at_s = time.thread_time() + _MAX_CPU_S
     for name, text in zip(names.tolist(), trace.strings(names), strict=True):
         is_hit[name] = matches(text)
-        if query.is_regex and time.thread_time() > give_up_at_s:
+        if not query.is_regex:
+            continue
+        stop_if_abandoned()
+        if time.thread_time() > give_up_at_s:
             raise OptionError("query takes too long on this trace's names. Try a simpler pattern")
     return find_rows(lambda block: take(is_hit, name_of[block]), len(name_of))
 

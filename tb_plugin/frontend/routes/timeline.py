@@ -36,7 +36,7 @@ from tb_plugin.frontend.routes.contents import serve_contents
 from tb_plugin.frontend.routes.execution_trace import EtChooser
 from tb_plugin.frontend.routes.path import serve_path, serve_slack
 from tb_plugin.frontend.routes.ranks import serve_alignment, serve_collective
-from tb_plugin.frontend.trace_request import TraceQuery, TraceRequest, answer_about_trace
+from tb_plugin.frontend.trace_request import TraceQuery, TraceRequest, answer_about_trace, stoppable
 
 _RANGE_ROWS = 100
 _MAX_EXPORTED = 250_000  # the reply is built in memory; `tbtrace export` has no limit
@@ -49,9 +49,9 @@ def timeline_handlers(catalog: Catalog, views: ViewProcess, pacer: Pacer) -> dic
         "/window": _window,
         "/minimap": _minimap,
         "/event": _event,
-        "/search": _search,
-        "/hits": _hits,
-        "/range": _range,
+        "/search": stoppable(_search),
+        "/hits": stoppable(_hits),
+        "/range": stoppable(_range),
         "/export": _export,
         "/alignment": partial(serve_alignment, pacer),
         "/collective": partial(serve_collective, pacer),
