@@ -23,6 +23,9 @@ export function routeUrl(route, parameters) {
   return url.href;
 }
 
+/** Whether a request ended because its signal was aborted. @param {unknown} error */
+export const isAbort = (error) => error instanceof DOMException && error.name === "AbortError";
+
 /**
  * @param {string} route
  * @param {Parameters} parameters

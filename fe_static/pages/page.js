@@ -1,6 +1,6 @@
 // A page of charts and tables about a run or one trace. It fills in as traces are indexed.
 
-import { BadRequest, get, messageOf } from "../base/api.js";
+import { BadRequest, get, isAbort, messageOf } from "../base/api.js";
 import { element, errorLine, fill } from "../base/dom.js";
 import { formatCount } from "../base/format.js";
 import { readUrlState } from "../base/host.js";
@@ -95,6 +95,7 @@ export class Page {
         ...(spec.isScoped && scopeParameters()),
       },
       table: (view, parameters, signal) => this.#table(view, parameters, signal),
+      get: (route, parameters, signal) => this.#get(route, parameters, signal),
       open: (row) => {
         const shown = context.run.traces.find(({ file }) => file === row.file) ?? trace;
         if (shown) showOnTimeline({ traceId: shown.id, ...placeOf(row) });
@@ -205,12 +206,26 @@ export class Page {
     }
   }
 
+  /**
+   * @param {string} route @param {Parameters} parameters
+   * @param {AbortSignal} [replaced] a later request has taken this one's place
+   */
+  async #get(route, parameters, replaced) {
+    const closed = this.#closed.signal;
+    try {
+      return await get(route, parameters, replaced ? AbortSignal.any([closed, replaced]) : closed);
+    } catch (error) {
+      if (closed.aborted) this.#tracesShown = ""; // so that it loads again when it is opened
+      throw error;
+    }
+  }
+
   /** @param {string} view @param {Parameters} [parameters] */
   #sendAhead(view, parameters) {
     const query = { view, ...this.#context.parameters, ...parameters };
     const key = JSON.stringify(query);
     if (this.#sentAhead.has(key)) return;
-    const reply = get("table", query, this.#closed.signal);
+    const reply = this.#get("table", query);
     reply.catch(() => {}); // `#table` reports it
     this.#sentAhead.set(key, reply);
   }
@@ -221,15 +236,15 @@ export class Page {
    * @returns {Promise<TableReply | null>}
    */
   async #table(view, parameters, replaced) {
-    const signal = AbortSignal.any([this.#closed.signal, ...(replaced ? [replaced] : [])]);
     try {
       const query = { view, ...this.#context.parameters, ...parameters };
-      return await (this.#sentAhead.get(JSON.stringify(query)) ?? get("table", query, signal));
+      const sent = this.#sentAhead.get(JSON.stringify(query));
+      return await (sent ?? this.#get("table", query, replaced));
     } catch (error) {
       if (replaced?.aborted) return null;
       const isBadRequest = error instanceof BadRequest;
       if (!isBadRequest) this.#tracesShown = ""; // so that the next poll tries again
-      if (signal.aborted) return null;
+      if (isAbort(error)) return null;
       const cause = errorLine(messageOf(error));
       fill(this.#notes, ...((isBadRequest && explainBadRequest(error, this.#spec)) || [cause]));
       return null;

@@ -1,6 +1,6 @@
 // On a page that is scoped to a range: the timeline's figures for it, and how the page's differ.
 
-import { get, messageOf } from "../base/api.js";
+import { get, isAbort, messageOf } from "../base/api.js";
 import { caption, element, errorLine, fill } from "../base/dom.js";
 import { formatCount } from "../base/format.js";
 import { readUrlState } from "../base/host.js";
@@ -45,7 +45,8 @@ export function rangeFigures(rule) {
  * @param {HTMLElement} root @param {Context} context @param {string[]} kinds
  * @param {string[] | undefined} addresses of the selected tracks
  */
-async function loadTotals(root, { trace, parameters, open }, kinds, addresses) {
+async function loadTotals(root, context, kinds, addresses) {
+  const { trace, parameters, open } = context;
   const [start_ns, end_ns] = [parameters.start_us, parameters.end_us].map((us) =>
     Math.round(1000 * Number(us)),
   );
@@ -54,7 +55,7 @@ async function loadTotals(root, { trace, parameters, open }, kinds, addresses) {
     try {
       const tracks = addresses && (await findTracks(asked.trace, addresses));
       const parameters = { ...asked, ...(tracks && { tracks }), sort, limit };
-      const reply = tracks === "" ? null : await get("range", parameters);
+      const reply = tracks === "" ? null : await context.get("range", parameters);
       if (!reply?.count) return fill(root, "No event that this page counts overlaps the range.");
       const sheet = rangeTotals(reply, sort, {
         sortBy: (other) => load(other, limit),
@@ -63,7 +64,7 @@ async function loadTotals(root, { trace, parameters, open }, kinds, addresses) {
       });
       fill(root, ...sheet);
     } catch (error) {
-      fill(root, errorLine(messageOf(error)));
+      if (!isAbort(error)) fill(root, errorLine(messageOf(error)));
     }
   };
   await load("self_ns");

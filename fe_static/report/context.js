@@ -20,6 +20,7 @@ export function offlineContext({ name, tables }) {
       const table = tables[view];
       return table ? select(table, parameters) : null;
     },
+    get: (route) => Promise.reject(new Error(`A report has no server to ask for ${route}.`)),
     open: () => {},
   };
 }

@@ -98,6 +98,17 @@ def test_a_scoped_page_has_the_panels_figures_beside_its_own(restart_tab):
     expect(tab.cells("Kernels", "Name")).to_have_text(["backward_gemm", "bias_reduce", "hay"])
 
 
+def test_leaving_a_scoped_page_aborts_its_range_and_coming_back_asks_again(restart_tab):
+    tab = restart_tab("&profiler_run=model&profiler_view=summary&profiler_range=300000-1100000")
+    tab.page.route("**/range?*", lambda _: None, times=1)  # it gets no answer
+    with tab.page.expect_request("**/range?*"):
+        tab.go_to("Kernels")
+    with tab.page.expect_event("requestfailed", lambda request: "/range?" in request.url):
+        tab.view("Summary")
+    tab.go_to("Kernels")
+    expect(tab.section("Within the range, on all tracks")).to_contain_text("forward_gemm")
+
+
 def test_a_diff_keeps_its_sides_after_a_look_at_the_baseline(restart_tab):
     baseline = "&profiler_baseline_run=job&profiler_baseline_step=9"
     tab = restart_tab(f"&profiler_run=model&profiler_view=diff&profiler_step=3{baseline}")

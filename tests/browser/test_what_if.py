@@ -36,6 +36,21 @@ def figures(tab):
     return tab.frame.get_by_role("status", name="Step time").locator("dt + dd")
 
 
+@pytest.mark.parametrize("scale", ["(&|$)", "faster-network"], ids=["its own", "a usual one"])
+def test_leaving_the_page_aborts_a_question_and_coming_back_asks_again(restart_tab, scale):
+    tab = restart_tab("&profiler_run=job&profiler_view=kernels")
+    question = re.compile(f"view=what-if-of-job.*&scale={scale}")
+    tab.page.route(question, lambda _: None, times=1)  # it gets no answer
+    with tab.page.expect_request(question):
+        tab.go_to("What if")
+    with tab.page.expect_event("requestfailed", lambda request: question.search(request.url)):
+        tab.view("Kernels")
+    tab.go_to("What if")
+    expect(figures(tab)).to_have_text(["860 µs"])
+    expect(tab.frame.locator(".questions .gain").first).to_be_visible()
+    expect(tab.frame.get_by_role("alert")).to_have_count(0)
+
+
 def test_changes_combine_are_edited_and_come_back_with_the_url(restart_tab):
     tab = restart_tab(PAGE)
     expect(figures(tab)).to_have_text(["860 µs"])

@@ -1,6 +1,5 @@
 // Allocated and reserved memory over time. Brushing a range of it narrows the whole page.
 
-import { get } from "../../base/api.js";
 import { element, fill, linkButton, svg } from "../../base/dom.js";
 import { formatBytes, formatDuration, formatExactTime } from "../../base/format.js";
 import { navigate, scopeToRange } from "../../base/navigation.js";
@@ -27,7 +26,7 @@ const HINT = "Drag to narrow the page to a range · or Shift ← → and Enter �
 let wantsFocus = false;
 
 /** @type {Chart} */
-export async function memoryCurve({ table, open, parameters, trace }) {
+export async function memoryCurve({ table, get, open, parameters, trace }) {
   const { step, start_us, end_us, ...ofWhole } = parameters;
   const isPart = step !== undefined || start_us !== undefined;
   const [curve, devices, steps, whole] = await Promise.all([

@@ -1,6 +1,6 @@
 // The What-if page: the user's changes, the step time after them, and the critical path.
 
-import { BadRequest, get, messageOf } from "../../base/api.js";
+import { BadRequest, isAbort, messageOf } from "../../base/api.js";
 import { readChanges } from "../../base/changes.js";
 import { element, errorLine, fill } from "../../base/dom.js";
 import { writeUrlState } from "../../base/host.js";
@@ -62,11 +62,12 @@ class WhatIf {
     this.#list.show();
     this.#questions.show();
     this.#answer.ariaBusy = "true";
-    const parts = await this.#ask(changes.join("\n"), signal).catch((error) => [
-      errorLine(messageOf(error), "alert"),
-      error instanceof BadRequest && element("p", {}, "Correct or remove that change."),
-    ]);
-    if (signal.aborted) return;
+    const parts = await this.#ask(changes.join("\n"), signal).catch((error) => {
+      if (isAbort(error)) return null;
+      const advice = error instanceof BadRequest && "Correct or remove that change.";
+      return [errorLine(messageOf(error), "alert"), advice && element("p", {}, advice)];
+    });
+    if (!parts || signal.aborted) return;
     fill(this.#answer, ...parts);
     this.#answer.ariaBusy = "false";
   }
@@ -76,7 +77,8 @@ class WhatIf {
     const context = this.#context;
     const parameters = { ...context.parameters, scale };
     /** @param {string} view @returns {Promise<TableReply>} */
-    const table = (view, more = {}) => get("table", { view, ...parameters, ...more }, signal);
+    const table = (view, more = {}) =>
+      context.get("table", { view, ...parameters, ...more }, signal);
     const { rows, notes } = await table("what-if-of-job");
     if (!rows.length) return [];
     const idle = notes.filter(({ code }) => code === "idle_change").map(({ text }) => text);

@@ -1,6 +1,5 @@
 // The usual questions, each with what it alone would gain.
 
-import { get } from "../../base/api.js";
 import { caption, element, fill } from "../../base/dom.js";
 import { formatChange } from "../../base/format.js";
 import { sum } from "../../base/math.js";
@@ -51,7 +50,7 @@ export class Questions {
 
   /** One at a time. The questions work without their gains, so a failure only ends this. */
   async loadGains() {
-    const { run, parameters } = this.#context;
+    const { run, parameters, get } = this.#context;
     if (sum(run.traces.map((trace) => trace.size_bytes)) > MAX_EAGER_BYTES) return;
     for (const { name, gain } of this.#lines) {
       const asked = { view: "what-if-of-job", ...parameters, scale: name };
