@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,11 +53,16 @@ def read_raw(
 ) -> RawTrace:
     """Reads any dialect of trace-event JSON in one pass, and repairs what it can."""
     collector = Collector(scratch, arg_columns)
-    with open_source(path) as source:
+    with open_source(path) as source, ThreadPoolExecutor(1) as collecting:
         stream = EventStream(source, arg_columns, collector.notices, chunk_bytes)
+        adding: Future[None] | None = None  # on a thread of its own, while this one reads on
         for offset, batch in stream:
-            collector.add(offset, batch)
+            if adding:
+                adding.result()
+            adding = collecting.submit(collector.add, offset, batch)
             on_progress(source.fraction_read)
+        if adding:
+            adding.result()
     return collector.finish(stream.metadata)
 
 
