@@ -6,7 +6,7 @@ import pytest
 import tb_plugin
 from tb_plugin.backend.analysis import call_totals
 from tb_plugin.sampler import blocks
-from tests.builder import annotation, complete, kernel, operator, write_trace
+from tests.builder import annotation, complete, kernel, launch, operator, write_trace
 from tests.communication.jobs import cells, launched, step, write_rank
 from tests.modules.traces import training_step
 from tests.needs import missing
@@ -232,3 +232,13 @@ def test_calls_and_self_times_agree_with_torch(tmp_path):
     for name, row in theirs.items():
         assert ours[name]["calls"] == calls[name], name
         assert ours[name]["host_self_us"] == pytest.approx(row.self_cpu_time_total, abs=0.01), name
+
+
+def test_the_verdict_on_one_call_is_in_the_singular(tmp_path):
+    events = [operator("aten::mm", 0, 10), launch(1, 2, 7), kernel("k", 20, 5, correlation=7)]
+    path = write_trace(tmp_path / "a.json", events)
+    operators, kernels = (tb_plugin.report(view, path) for view in ("operators", "kernels"))
+    assert note(operators, "verdict") == (
+        "1 call of 1 operator takes 10 µs on the host and launches 5 µs of GPU work."
+    )
+    assert note(kernels, "verdict").startswith("1 call of 1 kernel takes 5 µs")

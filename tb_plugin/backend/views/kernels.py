@@ -86,7 +86,8 @@ def kernels(run: Run) -> Table:
         calls, names = format_count(sum(table["calls"]), "call"), format_count(len(table), "kernel")
         time = format_duration(1000 * sum(table["total_us"]))
         share_pct = sum(row["share_pct"] or 0 for row in table if row["tensor_cores"])
-        text = f"{calls} of {names} take {time}, {share_pct:.3g}% of it on Tensor Cores."
+        take = "takes" if sum(table["calls"]) == 1 else "take"
+        text = f"{calls} of {names} {take} {time}, {share_pct:.3g}% of it on Tensor Cores."
         table.note_details.insert(0, info("verdict", text))
         if (traces := len(scopes_of(run))) > 1:
             table.add_notes(info("several_traces", f"Figures are over {traces:,} traces."))

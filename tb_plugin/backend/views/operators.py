@@ -93,10 +93,11 @@ def _why_empty(scopes: list[Scope], only: NameFilter | None) -> Note:
 def _summarise(table: Table, scopes: list[Scope]) -> list[Note]:
     calls, names = format_count(sum(table["calls"]), "call"), format_count(len(table), "operator")
     host, has_gpu = format_duration(1000 * sum(table["host_self_us"])), has_gpu_work(scopes)
-    text = f"{calls} of {names} take {host} on the host."
+    take, launch = ("takes", "launches") if sum(table["calls"]) == 1 else ("take", "launch")
+    text = f"{calls} of {names} {take} {host} on the host."
     if has_gpu:
         device = format_duration(1000 * sum(table["device_self_us"]))
-        text = f"{calls} of {names} take {host} on the host and launch {device} of GPU work."
+        text = f"{calls} of {names} {take} {host} on the host and {launch} {device} of GPU work."
     notes = [info("verdict", text)]
     if len(scopes) > 1:
         notes.append(info("several_traces", f"Figures are sums over {len(scopes):,} traces."))
