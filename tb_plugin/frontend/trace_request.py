@@ -119,10 +119,10 @@ TraceQuery = Callable[[TraceRequest], dict[str, Any] | Response]
 
 
 def stoppable(query: TraceQuery) -> TraceQuery:
-    """For a query that may read every event: it takes a turn, and stops if its client goes."""
+    """For a query that may read every event: it stops if its client goes."""
 
     def answer(request: TraceRequest) -> dict[str, Any] | Response:
-        with wanted_until(partial(has_client_gone, request.http)), taking_a_turn():
+        with wanted_until(partial(has_client_gone, request.http)):
             return query(request)
 
     return answer

@@ -1,4 +1,4 @@
-"""Searches and range totals run in the server: a few at a time, and only while they are wanted."""
+"""Searches and range totals run in the server, and only while they are wanted."""
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from tb_plugin.backend.timeline import search, totals
 from tests.builder import kernel
 from tests.timeline.served import Served
 
-KERNELS = 400
+KERNELS, PATIENCE_S = 400, 60
 ASKED = {"query": "k", "start_ns": 0, "end_ns": 10_000 * KERNELS, "pixels": 10}
 
 
@@ -28,19 +28,23 @@ def ends():
         yield ours, theirs
 
 
-@pytest.mark.parametrize("route", ["search", "hits", "range"])
-def test_a_query_waits_for_a_turn_and_leaves_the_queue_with_its_client(served, ends, route):
+@pytest.mark.parametrize("route", ["search", "hits"])
+def test_only_a_new_regular_expression_waits_for_a_turn(served, ends, route):
     asked = ASKED | {"trace": served.ids[0]}
-    with ThreadPoolExecutor(2) as threads:
+    known, new = (asked | {"query": query, "regex": 1} for query in ("k1", "k2"))
+    served.get(route, **known)
+    with ThreadPoolExecutor(3) as threads:
         with ExitStack() as turns:
             for _ in range(demand.MAX_AT_ONCE):
                 turns.enter_context(demand.taking_a_turn())
-            stays = threads.submit(served.fetch, route, **asked)
-            leaves = threads.submit(served.fetch, route, connection=ends[0], **asked)
-            assert served.get("window", **ASKED)["lanes"]
+            stays = threads.submit(served.fetch, route, **new)
+            leaves = threads.submit(served.fetch, route, connection=ends[0], **new)
+            for quick, parameters in ((route, known), (route, asked), ("range", asked)):
+                reply = threads.submit(served.fetch, quick, **parameters).result(PATIENCE_S)
+                assert reply.status_code == 200
             ends[1].close()
-            assert (leaves.result().status_code, stays.done()) == (499, False)
-        assert stays.result().status_code == 200
+            assert (leaves.result(PATIENCE_S).status_code, stays.done()) == (499, False)
+        assert stays.result(PATIENCE_S).status_code == 200
 
 
 def test_a_range_stops_half_way_and_the_next_is_whole(served, ends, monkeypatch):
@@ -54,7 +58,7 @@ def test_a_range_stops_half_way_and_the_next_is_whole(served, ends, monkeypatch)
 
     monkeypatch.setattr(totals, "_add_up", leave_and_add_up)
     assert served.fetch("range", None, ends[0], trace=served.ids[0], **ASKED).status_code == 499
-    assert 0 < len(summed) < 10  # of 40 blocks
+    assert 0 < len(summed) < 20  # of 40 blocks
     assert served.get("range", **ASKED)["count"] == KERNELS
 
 

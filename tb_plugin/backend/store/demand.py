@@ -81,7 +81,8 @@ def count_as_read(trace: Hashable) -> None:
 def taking_a_turn() -> Iterator[None]:
     """Waits until fewer than MAX_AT_ONCE threads are inside.
 
-    What is inside must not wait for a result whose maker needs a turn, so only routes take one.
+    What is inside must not wait for a result whose maker needs a turn, so only routes and the
+    timeline's search take one.
     """
     demand = CURRENT_DEMAND.get() or Demand()
     while not _turns.acquire(timeout=_POLL_S):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import re2
 
 from tb_plugin.backend.model.errors import OptionError
 from tb_plugin.backend.model.text_search import text_matcher
-from tb_plugin.backend.store.demand import stop_if_abandoned
+from tb_plugin.backend.store.demand import stop_if_abandoned, taking_a_turn
 from tb_plugin.backend.store.memory_cache import RESULTS
 from tb_plugin.backend.store.trace import StoredTrace
 from tb_plugin.backend.timeline.outline import outline
@@ -38,9 +39,11 @@ class SearchQuery(NamedTuple):
 
 
 def find_hits(trace: StoredTrace, query: SearchQuery) -> Subset:
-    return RESULTS.get(
-        ("hits", query), lambda: Subset(trace.lanes, _matching_rows(trace, query)), owner=trace
-    )
+    def find() -> Subset:
+        with taking_a_turn() if query.is_regex else nullcontext():  # only those can take seconds
+            return Subset(trace.lanes, _matching_rows(trace, query))
+
+    return RESULTS.get(("hits", query), find, owner=trace)
 
 
 def search(
