@@ -114,7 +114,7 @@
  * @property {(view: string, parameters?: Parameters, signal?: AbortSignal) => Promise<TableReply | null>} table
  *   null on failure, which the page then shows
  * @property {(route: string, parameters: Parameters, signal?: AbortSignal) => Promise<any>} get
- *   like api.js's, but leaving the page aborts it too, and the page then loads again on return
+ *   like api.js's, but leaving the page aborts it too
  * @property {(row: TableRow) => void} open shows the row's place on the timeline
  *
  * @typedef {(context: Context) => Promise<Node[]>} Chart

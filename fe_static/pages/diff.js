@@ -104,9 +104,9 @@ function controls(context) {
   const loadSteps = async () => {
     const of = { run: run.name, trace: trace.id };
     const step_marker = marker || context.parameters.step_marker;
-    const marked = step_marker ? await stepChoices({ ...of, step_marker }) : [];
+    const marked = step_marker ? await stepChoices(context, { ...of, step_marker }) : [];
     // As in the view, a baseline that lacks the other side's marker has its own steps.
-    showSteps(marked.length || marker ? marked : await stepChoices(of));
+    showSteps(marked.length || marker ? marked : await stepChoices(context, of));
   };
   steps.select.onpointerenter = steps.select.onfocus = loadSteps; // it may have been indexed since
   loadSteps();

@@ -141,6 +141,7 @@ export class Page {
     this.#tracesShown = `${run.name} ${states}`;
     this.#isLoading = true;
     this.root.ariaBusy = "true";
+    const closed = this.#closed.signal;
     try {
       await this.#controlsMade;
       this.#takeFocus();
@@ -153,6 +154,8 @@ export class Page {
       this.#isLoading = false;
       this.root.ariaBusy = "false";
     }
+    const wasReopened = closed.aborted && !this.#closed.signal.aborted;
+    if (wasReopened) await this.update(context.run, false, context.runs);
   }
 
   /** Changing a drop-down rebuilds the page, so give the focus back to its replacement. */
@@ -210,14 +213,9 @@ export class Page {
    * @param {string} route @param {Parameters} parameters
    * @param {AbortSignal} [replaced] a later request has taken this one's place
    */
-  async #get(route, parameters, replaced) {
+  #get(route, parameters, replaced) {
     const closed = this.#closed.signal;
-    try {
-      return await get(route, parameters, replaced ? AbortSignal.any([closed, replaced]) : closed);
-    } catch (error) {
-      if (closed.aborted) this.#tracesShown = ""; // so that it loads again when it is opened
-      throw error;
-    }
+    return get(route, parameters, replaced ? AbortSignal.any([closed, replaced]) : closed);
   }
 
   /** @param {string} view @param {Parameters} [parameters] */

@@ -1,6 +1,5 @@
 // Narrows a page to one step, one phase or a range of time, and lets the user say what a step is.
 
-import { get } from "../base/api.js";
 import { element, fill } from "../base/dom.js";
 import { formatDuration, formatExactTime, formatValue, sentenceCase } from "../base/format.js";
 import { readUrlState } from "../base/host.js";
@@ -63,17 +62,20 @@ function inWords(message) {
     );
 }
 
-/** Choices among a trace's steps. None on failure, which the page reports. @param {Parameters} of */
-export async function stepChoices(of) {
-  const rows = await rowsOf("step-list", of);
+/**
+ * Choices among a trace's steps. None on failure, which the page reports.
+ * @param {Context} context @param {Parameters} of
+ */
+export async function stepChoices(context, of) {
+  const rows = await rowsOf(context, "step-list", of);
   return rows.map(({ step, span_us }) => [
     `${step}`,
     `Step ${step} · ${span_us === null ? "cut short" : formatValue(span_us, "us")}`,
   ]);
 }
 
-/** @param {string} view @param {Parameters} parameters @returns {Promise<TableRow[]>} */
-async function rowsOf(view, parameters) {
+/** @param {Context} context @param {string} view @param {Parameters} parameters @returns {Promise<TableRow[]>} */
+async function rowsOf({ get }, view, parameters) {
   return (await get("table", { view, ...parameters }).catch(() => ({ rows: [] }))).rows;
 }
 
@@ -106,8 +108,11 @@ export class ScopeBar {
   }
 
   async load() {
-    const of = this.#ofShownTrace();
-    const [steps, phases] = await Promise.all([stepChoices(of), rowsOf("phase-list", of)]);
+    const [context, of] = [this.#context, this.#ofShownTrace()];
+    const [steps, phases] = await Promise.all([
+      stepChoices(context, of),
+      rowsOf(context, "phase-list", of),
+    ]);
     this.#showParts(steps);
     this.#showPhases(phases.map(({ phase }) => phase));
   }
@@ -141,7 +146,7 @@ export class ScopeBar {
   }
 
   async #suggestMarkers() {
-    const rows = await rowsOf("marker-list", this.#ofShownTrace());
+    const rows = await rowsOf(this.#context, "marker-list", this.#ofShownTrace());
     fill(this.#markers, ...rows.map(({ marker }) => new Option(marker)));
   }
 }

@@ -98,15 +98,17 @@ def test_a_scoped_page_has_the_panels_figures_beside_its_own(restart_tab):
     expect(tab.cells("Kernels", "Name")).to_have_text(["backward_gemm", "bias_reduce", "hay"])
 
 
-def test_leaving_a_scoped_page_aborts_its_range_and_coming_back_asks_again(restart_tab):
+@pytest.mark.parametrize("asked", [r"/range\?", "view=step-list", "view=phase-list"])
+def test_leaving_a_scoped_page_aborts_its_requests_and_coming_back_asks_again(restart_tab, asked):
     tab = restart_tab("&profiler_run=model&profiler_view=summary&profiler_range=300000-1100000")
-    tab.page.route("**/range?*", lambda _: None, times=1)  # it gets no answer
-    with tab.page.expect_request("**/range?*"):
+    tab.page.route(unanswered := re.compile(asked), lambda _: None, times=1)
+    with tab.page.expect_request(unanswered):
         tab.go_to("Kernels")
-    with tab.page.expect_event("requestfailed", lambda request: "/range?" in request.url):
-        tab.view("Summary")
+    with tab.page.expect_event("requestfailed", lambda request: unanswered.search(request.url)):
+        tab.go_to("Timeline")
     tab.go_to("Kernels")
     expect(tab.section("Within the range, on all tracks")).to_contain_text("forward_gemm")
+    expect(tab.select("Scope")).to_contain_text("Step")
 
 
 def test_a_diff_keeps_its_sides_after_a_look_at_the_baseline(restart_tab):

@@ -44,11 +44,21 @@ def test_leaving_the_page_aborts_a_question_and_coming_back_asks_again(restart_t
     with tab.page.expect_request(question):
         tab.go_to("What if")
     with tab.page.expect_event("requestfailed", lambda request: question.search(request.url)):
-        tab.view("Kernels")
+        tab.go_to("Timeline")
     tab.go_to("What if")
     expect(figures(tab)).to_have_text(["860 µs"])
     expect(tab.frame.locator(".questions .gain").first).to_be_visible()
     expect(tab.frame.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_page_that_is_chosen_again_while_it_loads_is_whole_without_a_poll(restart_tab):
+    tab = restart_tab("&profiler_run=job&profiler_view=kernels").view("Kernels")
+    for unanswered, times in (("**/runs*", None), (re.compile("view=what-if-of-job"), 1)):
+        tab.page.route(unanswered, lambda _: None, times=times)
+    with tab.page.expect_request(unanswered):
+        tab.go_to("What if")
+    tab.go_to("What if")
+    expect(figures(tab)).to_have_text(["860 µs"])
 
 
 def test_changes_combine_are_edited_and_come_back_with_the_url(restart_tab):

@@ -1,6 +1,5 @@
 // The pages about communication, each of all the ranks of a run.
 
-import { get } from "../../base/api.js";
 import { halving } from "../../base/changes.js";
 import { element } from "../../base/dom.js";
 import { TableSection } from "../../widgets/table.js";
@@ -34,10 +33,10 @@ const BENCHMARKS = {
  */
 function withWholeBenchmarks(context) {
   /** @type {Context["table"]} */
-  const table = (view, parameters) => {
-    if (view !== BENCHMARKS.view) return context.table(view, parameters);
-    const whole = get("table", { view, run: context.run.name, ...parameters });
-    return whole.catch(() => context.table(view, parameters)); // which shows the error
+  const table = (view, parameters, signal) => {
+    if (view !== BENCHMARKS.view) return context.table(view, parameters, signal);
+    const whole = context.get("table", { view, run: context.run.name, ...parameters }, signal);
+    return whole.catch(() => context.table(view, parameters, signal)); // which shows the error
   };
   return { ...context, table };
 }
