@@ -31,14 +31,15 @@ def ends():
 @pytest.mark.parametrize("route", ["search", "hits"])
 def test_only_a_new_regular_expression_waits_for_a_turn(served, ends, route):
     asked = ASKED | {"trace": served.ids[0]}
-    known, new = (asked | {"query": query, "regex": 1} for query in ("k1", "k2"))
+    # With one pattern for both, the one that leaves might go on working for the one that stays.
+    known, new, other = (asked | {"query": query, "regex": 1} for query in ("k1", "k2", "k3"))
     served.get(route, **known)
     with ThreadPoolExecutor(3) as threads:
         with ExitStack() as turns:
             for _ in range(demand.MAX_AT_ONCE):
                 turns.enter_context(demand.taking_a_turn())
             stays = threads.submit(served.fetch, route, **new)
-            leaves = threads.submit(served.fetch, route, connection=ends[0], **new)
+            leaves = threads.submit(served.fetch, route, connection=ends[0], **other)
             for quick, parameters in ((route, known), (route, asked), ("range", asked)):
                 reply = threads.submit(served.fetch, quick, **parameters).result(PATIENCE_S)
                 assert reply.status_code == 200
