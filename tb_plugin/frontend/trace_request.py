@@ -119,7 +119,7 @@ TraceQuery = Callable[[TraceRequest], dict[str, Any] | Response]
 
 
 def stoppable(query: TraceQuery) -> TraceQuery:
-    """For a query that may read every event: it stops if its client goes."""
+    """The same query, but it stops if its client goes. For those that may read every event."""
 
     def answer(request: TraceRequest) -> dict[str, Any] | Response:
         with wanted_until(partial(has_client_gone, request.http)):

@@ -52,13 +52,16 @@ class _PolledDemand(Demand):
         return super().is_wanted
 
 
-# None where work is never stopped: outside a server's view process, an Aside and `wanted_until`.
+# Set by a server's view process, an Aside and `wanted_until`. Elsewhere work is never stopped.
 CURRENT_DEMAND = ContextVar[Demand | None]("demand", default=None)
 
 
 @contextmanager
 def wanted_until(is_abandoned: Callable[[], bool]) -> Iterator[None]:
-    """Inside, this thread's work stops soon after `is_abandoned()`, unless another waits for it."""
+    """Makes `stop_if_abandoned` raise in this thread once `is_abandoned()` is true.
+
+    The work still goes on while another request waits for its result.
+    """
     token = CURRENT_DEMAND.set(_PolledDemand(is_abandoned))
     try:
         yield

@@ -40,7 +40,8 @@ class SearchQuery(NamedTuple):
 
 def find_hits(trace: StoredTrace, query: SearchQuery) -> Subset:
     def find() -> Subset:
-        with taking_a_turn() if query.is_regex else nullcontext():  # only those can take seconds
+        # A regular expression can take seconds. A plain search is quick, and should not queue.
+        with taking_a_turn() if query.is_regex else nullcontext():
             return Subset(trace.lanes, _matching_rows(trace, query))
 
     return RESULTS.get(("hits", query), find, owner=trace)
